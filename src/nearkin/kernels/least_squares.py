@@ -7,18 +7,26 @@ import numpy as np
 
 from nearkin.arrays import Floats, Ints
 from nearkin.kernels.jit import kernel
+from nearkin.kernels.prefetch import prefetch
 
 ZERO = np.float32(0)
+AHEAD = 24  # Pairs between asking for a vector and using it.
+CACHED = 1 << 16  # Numbers that stay in a core's cache from one pass over a row to the next.
 
 
 @kernel
 def _add_errors(
-    cols: Ints, weight: Floats, target: Floats, gain: np.float32, other: Floats, x: Floats, out: Floats
+    cols: Ints, weight: Floats, target: Floats, gain: np.float32, other: Floats, x: Floats, out: Floats, coming: Ints
 ) -> None:
-    """out += sum of (gain * target - weight * y.x) y, over the rows y of `other` that `cols` names."""
+    """out += sum of (gain * target - weight * y.x) y, over the rows y of `other` that `cols` names.
+
+    Meanwhile as many of the `coming` rows are fetched.
+    """
     dim = len(x)
     whole = len(cols) - len(cols) % 4
     for at in range(0, whole, 4):  # Four at once, so that their waits for memory overlap.
+        for soon in range(at, min(at + 4, len(coming))):
+            prefetch(other, coming[soon])
         a, b, c, d = cols[at], cols[at + 1], cols[at + 2], cols[at + 3]
         p = q = r = s = ZERO
         for f in range(dim):
@@ -33,6 +41,8 @@ def _add_errors(
         for f in range(dim):
             out[f] += p * other[a, f] + q * other[b, f] + r * other[c, f] + s * other[d, f]
     for at in range(whole, len(cols)):
+        if at < len(coming):
+            prefetch(other, coming[at])
         a = cols[at]
         p = ZERO
         for f in range(dim):
@@ -87,6 +97,8 @@ def solve(
     for row in range(len(vectors)):
         first, end = starts[row], starts[row + 1]
         mine, weights, targets, x = cols[first:end], weight[first:end], target[first:end], vectors[row]
+        coming = cols[first + AHEAD :] if other.size > 4 * CACHED else cols[:0]
+        again = coming if len(mine) * dim > CACHED else cols[:0]
         mass = ZERO
         for at in range(len(weights)):
             mass += weights[at]
@@ -94,7 +106,7 @@ def solve(
         if len(pull):
             for f in range(dim):
                 residual[f] += pull[row, f]
-        _add_errors(mine, weights, targets, np.float32(1), other, x, residual)
+        _add_errors(mine, weights, targets, np.float32(1), other, x, residual, coming)
         size = ZERO
         for f in range(dim):
             scale[f] = np.float32(1) / (diagonal[f] + ridge[row] + mass * spread[f])
@@ -105,7 +117,7 @@ def solve(
             if size <= enough:
                 break
             _minus_penalty(penalty, ridge[row], direction, change)
-            _add_errors(mine, weights, targets, ZERO, other, direction, change)
+            _add_errors(mine, weights, targets, ZERO, other, direction, change, again)
             curvature = ZERO
             for f in range(dim):
                 curvature -= direction[f] * change[f]

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import linalg
 
-from nearkin.arrays import Floats, Ints
+from nearkin.arrays import Floats, Ints, aligned
 from nearkin.data import Pairs
 from nearkin.data.shards import Shards
 from nearkin.kernels.least_squares import solve
@@ -74,7 +74,9 @@ def _draw_side(
     onto, axes, spread = (part.astype(np.float32) for part in (precision @ axes, axes, spread.clip(0)))
     own = vectors @ onto, means @ onto, trust, rng.integers(2**62, size=len(shards))
     drawn = np.empty((len(shards), len(axes) + 1), np.float32)
-    shards.fill(drawn, _draw_rows, own, factors @ axes, biases, other.trust, spread)
+    shards.fill(
+        drawn, _draw_rows, own, np.matmul(factors, axes, out=aligned(factors.shape)), biases, other.trust, spread
+    )
     return drawn[:, :-1] @ axes.T, drawn[:, -1]
 
 
