@@ -1,8 +1,12 @@
 """Large logs, a million items and a cluster: python benchmarks/scale.py [events] [rival] [ids] [million] [cluster]"""
 
+import os
+import signal
 import sys
 import tempfile
+import threading
 from pathlib import Path
+from statistics import median_low
 
 import generated
 import numpy as np
@@ -35,19 +39,14 @@ def unseen_pairs(known, seen, millions, seed=0):
 
 def events(folder):
     rows = []
-    for millions in (2, 20, 100):
+    for millions in (2, 20, 10, 100):
         cost = nearkin("train", parts(folder, millions), *FACTORS, "-o", folder / "model")
         model = nk.load(folder / "model")
         truth = unseen_pairs(model, model.seen, millions)
         quality = judge(model.ranking.users.vectors, model.ranking.items.vectors, model.seen, truth)
-        rows.append(
-            {
-                "run": f"nearkin train, {millions} million",
-                "s": cost.seconds,
-                "peak MB": cost.megabytes,
-                **quality,
-            }
-        )
+        rows.append({"million events": millions, "s": cost.seconds, "peak MB": cost.megabytes, **quality})
+    for tenth, row in (rows[:2], rows[2:]):
+        row["times a tenth's"] = row["s"] / tenth["s"]
     show("factors at width 64", rows)
 
 
@@ -139,30 +138,31 @@ def million(folder):
 def cluster(folder):
     from distributed import LocalCluster
 
-    log, lists = parts(folder, 20), []
+    def train(name, *words, millions=20):
+        return nearkin("train", parts(folder, millions), *FACTORS, *words, "-o", folder / name)
+
+    def lists(name):
+        return nk.load(folder / name).recommend_all(users=pl.Series(range(0, 400_000, 50)))
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as dask:
+        on_it = "--cluster", dask.scheduler_address
+        train("warm", *on_it, millions=2)  # Workers run for long, so a small job first lets them load the kernels.
+        turns = [(train("two threads", "--threads", 2), train("two workers", *on_it)) for _ in range(3)]
+        costs = dict(zip(("two threads", "two workers"), map(median_low, zip(*turns, strict=True)), strict=True))
+        threading.Timer(costs["two workers"].seconds / 2, os.kill, (dask.workers[0].pid, signal.SIGKILL)).start()
+        costs["one killed midway"] = train("one killed midway", *on_it)
     rows = [
         {
-            "run": "two threads",
-            "s": nearkin("train", log, *FACTORS, "--threads", 2, "-o", folder / "local").seconds,
+            "run": name,
+            "s": cost.seconds,
+            "ratio": cost.seconds / costs["two threads"].seconds,
+            "the command's peak MB": cost.megabytes,
+            "same lists": lists(name).equals(lists("two threads")),
         }
+        for name, cost in costs.items()
     ]
-    with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=40
-    ) as dask:
-        # Workers run for long, so a small job first lets them import and load the kernels.
-        nearkin("train", parts(folder, 2), *FACTORS, "--cluster", dask.scheduler_address, "-o", folder / "spread")
-        cost = nearkin("train", log, *FACTORS, "--cluster", dask.scheduler_address, "-o", folder / "spread")
-    rows.append({"run": "two one-thread workers", "s": cost.seconds, "peak MB of the command": cost.megabytes})
-    lists = [
-        nk.load(folder / name).recommend_all(users=pl.Series(range(0, 400_000, 50))) for name in ("local", "spread")
-    ]
-    show(
-        "20 million events",
-        [
-            row | {"ratio": row["s"] / rows[0]["s"], "same lists": it.equals(lists[0])}
-            for row, it in zip(rows, lists, strict=True)
-        ],
-    )
+    show("20 million events", rows)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """A real scheduler and two worker processes on loopback."""
 
+import os
 import subprocess
 import sys
 
 import polars as pl
 import pytest
 from planted import planted
+from test_wiki import BOOK, export, lines, page
 
 import nearkin as nk
 from nearkin import cluster
@@ -32,29 +34,16 @@ def parts(tmp_path_factory):
 
 def test_the_commands_give_the_lists_of_a_local_run(dask, parts, tmp_path):
     pl.DataFrame({"id": range(620), "group": [f"g{at % 10}" for at in range(620)]}).write_csv(tmp_path / "items.csv")
-    settings = [
-        "--set",
-        "dim=16",
-        "--set",
-        "sweeps=3",
-        "--set",
-        "epochs=2",
-        "--set",
-        "unobserved=0.3",
-        "--set",
-        "half_life=50",
-    ]
+    settings = {"dim": 16, "sweeps": 3, "epochs": 2, "unobserved": 0.3, "half_life": 50, "features": True}
+    options = [f"--set={name}={value}" for name, value in settings.items()]
     for words in (
-        ["train", parts, "--items", "items.csv", "-o", "model", *settings],
+        ["train", parts, "--items", "items.csv", "-o", "model", *options],
         ["recommend", "model", "--all", "-o", "lists.parquet"],
     ):
         command = [sys.executable, "-m", "nearkin", *words, "--cluster", dask.scheduler_address]
         subprocess.run(command, cwd=tmp_path, check=True)
     data = nk.read(parts, items=tmp_path / "items.csv")
-    local, spread = (
-        nk.train(data, dim=16, sweeps=3, epochs=2, unobserved=0.3, half_life=50),
-        nk.load(tmp_path / "model"),
-    )
+    local, spread = nk.train(data, **settings), nk.load(tmp_path / "model")
     assert pl.read_parquet(tmp_path / "lists.parquet").equals(local.recommend_all())
     assert spread.report == local.report
     assert (spread.rating.items.vectors == local.rating.items.vectors).all()
@@ -77,6 +66,43 @@ def test_a_killed_worker_changes_nothing(dask, parts, monkeypatch):
     with cluster.Cluster(dask.scheduler_address) as workers:
         assert trainer.fit(cluster.read(workers, parts, **options)).recommend_all().equals(expected)
     assert killed
+
+
+def test_an_interrupted_fit_resumes_with_what_the_workers_held(dask, parts, tmp_path, monkeypatch):
+    trainer, options, begun = nk.Factors(dim=8, epochs=3), {"kind": "events"}, []
+    expected = trainer.fit(nk.read(parts, **options)).recommend_all()
+
+    def with_a_stop(_, epochs):
+        for epoch in epochs:
+            begun.append(epoch)
+            if begun == [0, 1]:
+                raise KeyboardInterrupt
+            yield epoch
+
+    monkeypatch.setattr(checkpoints, "INTERVAL", 0)
+    monkeypatch.setattr(checkpoints, "bar", with_a_stop)
+    with cluster.Cluster(dask.scheduler_address) as workers:
+        data = cluster.read(workers, parts, **options)
+        with pytest.raises(KeyboardInterrupt):
+            nk.train(data, trainer, checkpoints=tmp_path)
+        assert nk.train(data, trainer, checkpoints=tmp_path).recommend_all().equals(expected)
+    assert begun == [0, 1, 1, 2]
+
+
+def test_wiki_gives_the_records_of_a_local_run(dask, tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.xml").write_bytes(export(*(page(f"{name} {at}", BOOK) for at in range(5))))
+    for words in (["-o", "local.ndjson"], ["-o", "spread.ndjson", "--cluster", dask.scheduler_address]):
+        subprocess.run([sys.executable, "-m", "nearkin", "wiki", "a.xml", "b.xml", *words], cwd=tmp_path, check=True)
+    assert lines(tmp_path / "spread.ndjson") == lines(tmp_path / "local.ndjson")
+    assert len(lines(tmp_path / "spread.ndjson")) == 10
+
+
+def test_another_version_on_the_cluster_is_a_plain_error(dask, monkeypatch):
+    here = os.getpid()
+    monkeypatch.setattr(cluster.workers, "version", lambda _: "2.0" if os.getpid() == here else "1.0")
+    with pytest.raises(nk.NearkinError, match=r"this is nearkin 2\.0 and the cluster has 1\.0"):
+        cluster.Cluster(dask.scheduler_address)
 
 
 def test_a_bad_part_is_a_plain_error(dask, tmp_path):

@@ -1,12 +1,16 @@
 """Each kernel against a slow, obvious version."""
 
+from unittest import mock
+
 import numpy as np
+import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearkin.arrays import unit
-from nearkin.data import Pairs
+from nearkin.data import Dataset, Pairs
+from nearkin.data.log import DAY
 from nearkin.kernels import cosine, ratings
 from nearkin.kernels.least_squares import solve
 from nearkin.model.exact import Exact, best
@@ -22,27 +26,15 @@ def random_pairs(rng, height, width, count):
     return Pairs.merge(rows, cols, rng.random(count, np.float32), None, (height, width), add=True)
 
 
-@given(seeds, st.integers(1, 40), st.booleans())
-def test_solve_reaches_the_normal_equations(seed, dim, diagonal):
+@given(seeds, st.integers(1, 40), st.booleans(), st.sampled_from([30, 9000]))
+def test_solve_reaches_the_normal_equations(seed, dim, diagonal, width):
     rng = np.random.default_rng(seed)
-    pairs, other = random_pairs(rng, 6, 30, 50), rng.standard_normal((30, dim), np.float32)
+    pairs, other = random_pairs(rng, 6, width, 50), rng.standard_normal((width, dim), np.float32)
     target, pull = rng.random(len(pairs), np.float32), rng.standard_normal((6, dim), np.float32)
     root, ridge = rng.standard_normal((dim, dim), np.float32), 1 + rng.random(6, np.float32)
     penalty = np.diag(root[0] ** 2) if diagonal else root @ root.T / dim
     vectors, given = np.zeros((6, dim), np.float32), penalty.diagonal()[None].copy() if diagonal else penalty
-    solve(
-        pairs.starts,
-        pairs.cols,
-        pairs.value,
-        target,
-        other,
-        given,
-        ridge,
-        np.ones(dim, np.float32),
-        pull,
-        vectors,
-        99,
-    )
+    solve(pairs.starts, pairs.cols, pairs.value, target, other, given, ridge, np.ones_like(root[0]), pull, vectors, 99)
     for row in range(6):
         mine, y = pairs.rows == row, other[pairs.of(row)]
         system = penalty + ridge[row] * np.eye(dim) + y.T @ np.diag(pairs.value[mine]) @ y
@@ -99,6 +91,20 @@ def test_merging_is_a_dictionary_of_pairs(log, add):
     assert (pairs.transposed().matrix().toarray() == pairs.matrix().toarray().T).all()
     everything = np.indices((4, 4), np.int32).reshape(2, -1)
     assert pairs.lacks(*everything).tolist() == [tuple(pair) not in expected for pair in everything.T]
+
+
+@given(seeds, st.sampled_from(["ratings", "events"]))
+@settings(max_examples=6)
+def test_dealing_a_log_to_shards_gives_the_pairs_of_one_merge(seed, kind):
+    rng = np.random.default_rng(seed)
+    user, item, value, time = (rng.integers(1, high, 40_000) for high in (300, 200, 6, 4))
+    data = Dataset.of(kind, [pl.DataFrame({"user": user, "item": item, "value": value, "time": time * DAY})])
+    shape, age = (len(data.users), len(data.items)), (3 - time).astype(np.float32)
+    whole = Pairs.merge(*data.log[:3], age, shape, kind == "events")
+    with mock.patch("nearkin.data.dataset.PART", 7000):
+        for shards, expected in zip(data.graph, (whole, whole.transposed()), strict=True):
+            assert len(shards.parts) > 1
+            np.testing.assert_equal(vars(Pairs.stacked(shards.parts)), vars(expected))
 
 
 def slopes(loss, table):

@@ -25,6 +25,12 @@ class Workers(Protocol):
     def hold(self, task: Callable[..., Any], jobs: Iterable[Sequence[Any]], *shared: Any) -> list[Any]:
         """The same, but the results stay with the workers. Later jobs can name them."""
 
+    def everywhere(self, task: Callable[..., Any], *arguments: Any) -> Any:
+        """Hold `task(*arguments)` on each machine, for the jobs of `hold` to share."""
+
+    def fetch(self, held: Sequence[Any]) -> list[Any]:
+        """The values of what is held. Anything else is given back as it is."""
+
 
 def thread_count() -> int:
     """The number set by `threads`, or else the cores that this process may use."""
@@ -89,6 +95,12 @@ class Threads:
 
     def hold(self, task: Callable[..., Any], jobs: Iterable[Sequence[Any]], *shared: Any) -> list[Any]:
         return list(self.map(task, jobs, *shared))
+
+    def everywhere(self, task: Callable[..., Any], *arguments: Any) -> Any:
+        return task(*arguments)
+
+    def fetch(self, held: Sequence[Any]) -> list[Any]:
+        return list(held)
 
 
 LOCAL = Threads()

@@ -3,7 +3,7 @@
 import shlex
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -12,14 +12,21 @@ from nearkin.cli.options import ClusterAddress, Data, Output, Reading, Saved, Ta
 from nearkin.errors import InputError
 from nearkin.progress import log, printable
 
+if TYPE_CHECKING:
+    from nearkin.data import Source
+
 MODELS = "auto|factors|two-tower|links|popular"
 
 
-def _told(data: "nk.Dataset") -> "nk.Dataset":
+def _tell(data: "Source") -> None:
     from nearkin.data.summary import lines
 
     for line in lines(data):
         log.info("%s", line)
+
+
+def _read(source: Path, keywords: dict[str, Any]) -> "nk.Dataset":
+    _tell(data := nk.read(source, **keywords))
     return data
 
 
@@ -79,13 +86,14 @@ def train(
         raise InputError(f"{model} does not train on a cluster; use auto or factors, or leave out --cluster")
     with ExitStack() as stack:
         if cluster:
-            dataset = dask.read(stack.enter_context(dask.Cluster(cluster)), data, **reading.keywords())
+            dataset: Source = dask.read(stack.enter_context(dask.Cluster(cluster)), data, **reading.keywords())
         else:
             memory.check_files(parts(data))
             dataset = nk.read(data, **reading.keywords())
+        _tell(dataset)
         place = output.resolve()
         checkpoints = place.with_name(f"{place.name}.checkpoints")
-        nk.train(_told(dataset), model, checkpoints=checkpoints, **training.keywords()).save(output)
+        nk.train(dataset, model, checkpoints=checkpoints, **training.keywords()).save(output)
     log.info("saved the model in %s", output)
 
 
@@ -112,9 +120,9 @@ def evaluate(
     check(out)
     if test and (split or at):
         raise InputError("give either --split or --test")
-    dataset = _told(nk.read(data, **reading.keywords()))
+    dataset = _read(data, reading.keywords())
     if test:
-        held = _told(nk.read(test, **reading.keywords(kind=dataset.kind, min_count=1)))
+        held = _read(test, reading.keywords(kind=dataset.kind, min_count=1))
     else:
         dataset, held = nk.split(dataset, split, test=share, at=at, seed=training.seed)
         log.info(
@@ -156,7 +164,7 @@ def update(
         for side, file, known in (("users", reading.users, old.users), ("items", reading.items, old.items))
         if file
     }
-    dataset = _told(nk.read(data, **keywords)) if data else None
+    dataset = _read(data, keywords) if data else None
     new = old.update(dataset, forget=forget or (), **tables)
     new.save(output)
     log.info("saved %s in %s", str(new).strip("<>"), output)

@@ -1,29 +1,30 @@
 """A dataset whose rows stay on the workers. Each reads its own parts; they then trade rows into shards."""
 
-import operator
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from nearkin import readers
 from nearkin.arrays import Ints, offsets
 from nearkin.cluster.workers import Cluster
-from nearkin.data import Catalogue, Dataset, Kind, Log, Pairs, Vocabulary
-from nearkin.data.shards import Graph, Shards, cut
+from nearkin.data import Catalogue, Dataset, Kind, Log, Pairs
+from nearkin.data.log import sharded
+from nearkin.data.shards import Graph
+from nearkin.data.vocabulary import Numbering
 from nearkin.errors import InputError
 from nearkin.files import StrPath
-from nearkin.kernels.grouping import group
 from nearkin.readers.folders import catalogues
 
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """As much of a `Dataset` as `Factors` and its tuning use."""
+    """A `Source` whose `graph` is on a cluster. `rows` counts the log's."""
 
     kind: Kind
     users: Catalogue
@@ -39,73 +40,64 @@ class Spread:
     @cached_property
     def pairs(self) -> Pairs:
         """For the model to know what was seen: streamed, a shard at a time, into mapped temporary files."""
-        shards, columns = self.graph.users, list[Any]()
-        for name in ("cols", "value", "age"):
-            with tempfile.TemporaryFile() as file:
-                for part in shards.parts:
-                    if (column := next(shards.workers.map(getattr, [(part, name)]))) is not None:
-                        file.write(column.data)
-                file.flush()
-                columns.append(None if column is None else np.asarray(np.memmap(file, column.dtype, "c")))
-        return Pairs(offsets(shards.degrees), columns[0], columns[1], columns[2], len(self.items))
+        shards = self.graph.users
+        with ExitStack() as stack:
+            files = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(3)]
+            for part in shards.parts:
+                [pairs] = shards.workers.fetch([part])
+                columns = pairs.cols, pairs.value, pairs.age
+                for file, column in zip(files, columns, strict=True):
+                    file.write(b"" if column is None else column.data)
+            cols, value, age = (
+                None if column is None else np.asarray(np.memmap(file, column.dtype, "c"))
+                for file, column in zip(files, columns, strict=True)
+            )
+        return Pairs(offsets(shards.degrees), cols, value, age, len(self.items))  # type: ignore[arg-type]
 
 
-def _read(source: Path, options: dict[str, Any]) -> Dataset:
-    return readers.read(source, **options)
-
-
-def _outline(part: Dataset) -> tuple[Dataset, tuple[Ints, Ints], float]:
-    """A part without its rows, each id's count of them, and its latest time."""
-    time = part.log.time
-    bare = replace(part, log=Log(*(None if column is None else column[:0] for column in part.log)))  # type: ignore[arg-type]
-    return bare, part.counts(), 0 if time is None else time.max()
-
-
-def _deal(part: Dataset, rows: Sequence[Ints], side: int, firsts: Ints, end: float) -> list[Sequence[Any]]:
-    """A part's rows for each shard of one side: own row, other side's row, value and age."""
-    both = rows[0][part.log.user], rows[1][part.log.item]
-    shard_of = (np.searchsorted(firsts, rows[side], "right") - 1).astype(np.int32)
-    starts, order = group(shard_of[part.log.item if side else part.log.user], len(firsts))
-    columns = both[side], both[1 - side], part.log.value, part.log.ages(end)
-    return [[None if it is None else it[dealt] for it in columns] for dealt in np.split(order, starts[1:-1])]
-
-
-def _merge(run: slice, width: int, add: bool, *pieces: Sequence[Any]) -> Pairs:
-    rows, cols, value, age = (None if it[0] is None else np.concatenate(it) for it in zip(*pieces, strict=True))
-    return Pairs.merge(rows - np.int32(run.start), cols, value, age, (run.stop - run.start, width), add)  # type: ignore[arg-type, operator]
-
-
-def read(cluster: Cluster, source: StrPath, **options: Any) -> Dataset:
+def read(cluster: Cluster, source: StrPath, **options: Any) -> Spread:
     """As `nearkin.read`, for a folder of parts that every worker can see. Pass the result to `train`."""
     files = [file.resolve() for file in readers.parts(source)]
     given = catalogues(source) | {name: Path(options[name]) for name in ("items", "users") if options.get(name)}
     described = {name: file.resolve() for name, file in given.items()}
     plain = {name: value for name, value in options.items() if name not in ("items", "users", "types")}
-    first = files[0] if len(files) > 1 else Path(source).resolve()
-    parts = cluster.hold(_read, [(first, options | described), *((file, plain) for file in files[1:])])
-    outlines, counts, ends = zip(*cluster.map(_outline, [(part,) for part in parts]), strict=True)
+    runs = np.array_split(np.array(files), min(len(files), sum(cluster.threads().values())))
+    first = [*runs[0]] if len(files) > 1 else Path(source).resolve()
+    parts = cluster.hold(_read, [(first, options | described), *(([*run], plain) for run in runs[1:])])
+    outlines, counts, ends = zip(*cluster.fetch(cluster.hold(_outline, zip(parts))), strict=True)
     if len({(it.kind, it.log.value is None, it.log.time is None) for it in outlines}) > 1:
         raise InputError(f"the parts of {source} read differently; name the columns, and give --kind")
     if (kind := outlines[0].kind) == "links":
         raise InputError("a cluster trains on ratings or events; train a link graph without --cluster")
 
-    sides = [[it.users for it in outlines], [it.items for it in outlines]]
-    wholes = [side[0].aligned(Vocabulary.of(*(it.ids for it in side)).ids) for side in sides]
-    rows = [[whole.vocabulary.rows(it.ids) for it in side] for whole, side in zip(wholes, sides, strict=True)]
-    graph = []
-    for side, catalogue in enumerate(wholes):
-        totals = np.zeros(len(catalogue), np.int64)
-        for mine, count in zip(rows[side], counts, strict=True):
-            totals[mine] += count[side]
-        runs, jobs = cut(totals), zip(parts, zip(*rows, strict=True), strict=True)
-        dealt = cluster.hold(_deal, jobs, side, np.array([run.start for run in runs]), max(ends))
-        pieces = (cluster.hold(operator.getitem, [(it,) for it in dealt], at) for at in range(len(runs)))
-        merges = [(run, len(wholes[1 - side]), kind == "events", *mine) for run, mine in zip(runs, pieces, strict=True)]
-        shards = cluster.hold(_merge, merges)
-        del dealt, merges
-        degrees = np.concatenate(list(cluster.map(getattr, [(shard, "degrees") for shard in shards])))
-        graph.append(Shards(shards, runs, degrees, cluster))
-    notes = outlines[0].notes
-    for file, part in zip(files[1:], outlines[1:], strict=True):  # Only what was left out or filled in is news.
-        notes += tuple(f"{file.name}: {note}" for note in part.notes if note.startswith(("left out", "took")))
-    return cast(Dataset, Spread(kind, wholes[0], wholes[1], Graph(*graph), int(totals.sum()), notes))
+    users, user_rows, of_users = _joined([it.users for it in outlines], [it[0] for it in counts])
+    items, item_rows, of_items = _joined([it.items for it in outlines], [it[1] for it in counts])
+    logs = cluster.hold(_renumbered, zip(parts, user_rows, item_rows, strict=True))
+    del parts
+    graph = Graph(*(sharded(cluster, logs, side, (of_users, of_items), max(ends), kind == "events") for side in (0, 1)))
+    notes = tuple(note for part in outlines for note in part.notes)
+    return Spread(kind, users, items, graph, int(of_users.sum()), notes)
+
+
+def _read(source: Path | list[Path], options: dict[str, Any]) -> Dataset:
+    return readers.read(source, **options)
+
+
+def _outline(part: Dataset) -> tuple[Dataset, Sequence[Ints], float]:
+    """A part without its rows, each id's count of them, and its latest time."""
+    users, items = replace(part.users), replace(part.items)  # Without their vocabularies, which repeat the ids.
+    return replace(part, users=users, items=items, log=part.log.at([])), part.counts, part.log.end
+
+
+def _joined(sides: Sequence[Catalogue], counts: Sequence[Ints]) -> tuple[Catalogue, list[Ints], Ints]:
+    """One catalogue for the parts' own, where each part's ids are in it, and the sum of their counts."""
+    numbering = Numbering()
+    for side in sides:
+        numbering.add(side.table["id"])
+    vocabulary, rows = numbering.finish()
+    totals = np.bincount(rows, np.concatenate(counts)).astype(np.int64)
+    return sides[0].aligned(vocabulary.ids), np.split(rows, np.cumsum([*map(len, sides)])[:-1]), totals
+
+
+def _renumbered(part: Dataset, users: Ints, items: Ints) -> Log:
+    return part.log._replace(user=users.take(part.log.user), item=items.take(part.log.item))

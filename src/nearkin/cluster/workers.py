@@ -1,9 +1,13 @@
 """A Dask cluster as `Workers`."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from importlib.metadata import PackageNotFoundError, version
 from itertools import cycle
 from typing import Any, Self, TypeVar
+
+import numpy as np
 
 from nearkin.errors import NearkinError, require
 from nearkin.parallel import threads
@@ -14,11 +18,6 @@ ATTEMPTS = 5
 PATIENCE = 20  # Seconds to wait for the scheduler, and for a first worker.
 
 
-def _run(task: Callable[..., T], *boxes: Any) -> T:
-    with threads(1):
-        return task(*(box.value if isinstance(box, _Box) else box for box in boxes))
-
-
 class _Box:
     """Keeps Dask from looking into an argument, or taking it for a key."""
 
@@ -26,61 +25,89 @@ class _Box:
         self.value = value
 
 
+class _Copies(dict[str, Any]):
+    """One value, as a future on each worker."""
+
+
+def _opened(argument: Any) -> Any:
+    """An array comes read-only: if a worker is lost, other tasks may need it again as it was."""
+    value = argument.value if isinstance(argument, _Box) else argument
+    return np.broadcast_to(value, value.shape) if isinstance(value, np.ndarray) else value
+
+
+def _run(task: Callable[..., T], *arguments: Any) -> T:
+    with threads(1):
+        return task(*map(_opened, arguments))
+
+
+def _spread(task: Callable[..., T], own: Sequence[Any], shared: Sequence[Any], *held: Any) -> T:
+    return task(*held, *own, *shared)
+
+
 class Cluster:
     """A connection to a scheduler, for use in `with`. Its workers need nearkin, and the same files."""
 
     def __init__(self, address: str) -> None:
         self._dask = require("distributed", "cluster")
+        self._losses = CancelledError, ConnectionError, TimeoutError, self._dask.core.CommClosedError
         try:
             self.client = self._dask.Client(address, timeout=PATIENCE, set_as_default=False, direct_to_workers=True)
-            self.client.wait_for_workers(1, timeout=PATIENCE)
+            self.threads()
+            found = {self.client.run_on_scheduler(version, "nearkin"), *self.client.run(version, "nearkin").values()}
+        except PackageNotFoundError:
+            found = {"none"}
         except (OSError, ValueError) as error:
             raise NearkinError(
                 f"no Dask cluster answers at {address} ({error}); start dask scheduler and dask worker"
             ) from None
+        if others := found - {ours := version("nearkin")}:
+            self.client.close()
+            raise NearkinError(f"this is nearkin {ours} and the cluster has {min(others)}; install the same on it")
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self.client.close()
+        if isinstance(error, (*self._losses, self._dask.KilledWorker)) and not isinstance(error, BrokenPipeError):
+            raise NearkinError(f"the cluster failed ({type(error).__name__}); see its logs and memory") from None
 
-    def _submit(self, task: Callable[..., Any], arguments: Iterable[Any], worker: str | None) -> Any:
-        boxed = (it if isinstance(it, self._dask.Future) else _Box(it) for it in arguments)
-        where = {"workers": [worker], "allow_other_workers": True} if worker else {}
-        return self.client.submit(_run, task, *boxed, pure=False, **where)
-
-    def _homes(self, jobs: Sequence[Sequence[Any]]) -> list[str]:
-        """Where each job runs: beside its first argument if that is held, or else on each worker in turn."""
-        held = [job[0] for job in jobs if isinstance(job[0], self._dask.Future)]
-        with self.client.as_current():
-            self._dask.wait(held)
-        holders, turns = self.client.who_has(held) if held else {}, cycle(sorted(self.client.nthreads()))
-        return [min(holders.get(getattr(job[0], "key", None)) or [next(turns)]) for job in jobs]
+    def threads(self) -> dict[str, int]:
+        """How many each worker has, by its address."""
+        self.client.wait_for_workers(1, timeout=PATIENCE)
+        return dict(sorted(self.client.nthreads().items()))
 
     def hold(self, task: Callable[..., Any], jobs: Iterable[Sequence[Any]], *shared: Any) -> list[Any]:
         """The scheduler keeps these tasks' arguments, so it can make again what a lost worker held."""
         jobs = list(jobs)
         return [self._submit(task, (*job, *shared), home) for job, home in zip(jobs, self._homes(jobs), strict=True)]
 
+    def everywhere(self, task: Callable[..., Any], *arguments: Any) -> Any:
+        """This waits for the arguments, so that the caller keeps only one step ahead of the workers."""
+        copies = _Copies({worker: self._submit(task, arguments, worker) for worker in self.threads()})
+        self._finished(arguments)
+        return copies
+
+    def fetch(self, held: Sequence[Any]) -> list[Any]:
+        return self.client.gather(list(held))
+
     def map(self, task: Callable[..., T], jobs: Iterable[Sequence[Any]], *shared: Any) -> Iterator[T]:
         """Arguments go straight to the workers. If one is lost with them, the unfinished jobs are sent again."""
         left = list(jobs)
-        for _ in range(ATTEMPTS):
+        for attempt in range(1, ATTEMPTS + 1):
             try:
-                futures = self._start(task, left, shared) if left else []
+                futures = self._start(task, left, shared)
                 while futures:
                     result = futures.pop(0).result()
                     del left[0]
                     yield result
                 return
-            except (CancelledError, OSError, self._dask.KilledWorker, TimeoutError) as error:
+            except (*self._losses, OSError, self._dask.KilledWorker) as error:
+                if attempt == ATTEMPTS:
+                    raise
                 log.info("a worker was lost (%s); sending its work again", type(error).__name__)
-                cause = error
-        raise NearkinError(f"the cluster failed {ATTEMPTS} times ({cause}); see the workers' logs")
 
     def _start(self, task: Callable[..., Any], jobs: list[Sequence[Any]], shared: Sequence[Any]) -> list[Any]:
-        self.client.wait_for_workers(1, timeout=PATIENCE)
         common, futures = {}, []
         for job, home in zip(jobs, self._homes(jobs), strict=True):
             if home not in common:
@@ -90,8 +117,24 @@ class Cluster:
         return futures
 
     def _send(self, arguments: Sequence[Any], worker: str) -> Any:
-        return self.client.scatter([_Box(arguments)], [worker], hash=False, timeout=2)[0]
+        return self.client.scatter([_Box(arguments)], [worker], hash=False, timeout=2)[0] if arguments else ()
 
+    def _submit(self, task: Callable[..., Any], arguments: Iterable[Any], worker: str) -> Any:
+        near = (it.get(worker, it[min(it)]) if isinstance(it, _Copies) else it for it in arguments)
+        boxed = [it if isinstance(it, self._dask.Future) else _Box(it) for it in near]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # See `hold`.
+            return self.client.submit(_run, task, *boxed, pure=False, workers=[worker], allow_other_workers=True)
 
-def _spread(task: Callable[..., T], own: Sequence[Any], shared: Sequence[Any], *held: Any) -> T:
-    return task(*held, *own, *shared)
+    def _homes(self, jobs: Sequence[Sequence[Any]]) -> list[str]:
+        """Where each job runs: beside its first argument if that is held, or else on each worker in turn."""
+        held = self._finished(job[0] for job in jobs)
+        holders, turns = self.client.who_has(held) if held else {}, cycle(self.threads())
+        return [min(holders.get(getattr(job[0], "key", None)) or [next(turns)]) for job in jobs]
+
+    def _finished(self, values: Iterable[Any]) -> list[Any]:
+        """Those of the values that are held, once they have been worked out."""
+        held = [it for it in values if isinstance(it, self._dask.Future)]
+        with self.client.as_current():
+            self._dask.wait(held)
+        return held

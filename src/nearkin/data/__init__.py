@@ -1,8 +1,9 @@
 """What is learned from: ids, catalogues with typed features, and the log of pairs."""
 
 from nearkin.data.catalogue import Catalogue
-from nearkin.data.dataset import Dataset, Kind, Log
+from nearkin.data.dataset import Dataset, Kind, Source
 from nearkin.data.features import Feature, FeatureType
+from nearkin.data.log import Log
 from nearkin.data.pairs import Pairs
 from nearkin.data.vocabulary import Vocabulary, as_id, as_ids
 
@@ -14,6 +15,7 @@ __all__ = [
     "Kind",
     "Log",
     "Pairs",
+    "Source",
     "Vocabulary",
     "as_id",
     "as_ids",

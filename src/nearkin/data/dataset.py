@@ -5,35 +5,42 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Protocol, Self
 
 import numpy as np
 import polars as pl
 
-from nearkin.arrays import Floats, Ints, Mask
+from nearkin.arrays import Ints, Mask
 from nearkin.data.catalogue import Catalogue
+from nearkin.data.log import DAY, Log, sharded
 from nearkin.data.pairs import Pairs
 from nearkin.data.shards import Graph, Shards
 from nearkin.data.vocabulary import Numbering, Vocabulary
 from nearkin.errors import InputError
+from nearkin.parallel import LOCAL
 
 Kind = Literal["ratings", "events", "links"]
-DAY = 86_400
+PART = 1 << 21  # Rows of the log that one task deals out.
 
 
-class Log(NamedTuple):
-    """The rows as they were read, repeats included, so that a cut in time can fall between two repeats.
+class Source(Protocol):
+    """What trainers need of a dataset. A cluster gives this much, while the rows stay on its workers."""
 
-    `user` and `item` are int32 rows of the catalogues, `value` is float32, `time` is float64 seconds.
-    """
-
-    user: Ints
-    item: Ints
-    value: Floats | None = None
-    time: Floats | None = None
-
-    def ages(self, end: float) -> Floats | None:
-        return None if self.time is None else ((end - self.time) / DAY).astype(np.float32)
+    @property
+    def kind(self) -> Kind: ...
+    @property
+    def users(self) -> Catalogue: ...
+    @property
+    def items(self) -> Catalogue: ...
+    @property
+    def pairs(self) -> Pairs: ...
+    @property
+    def graph(self) -> Graph: ...
+    @property
+    def notes(self) -> tuple[str, ...]: ...
+    @property
+    def split(self) -> str | None: ...
+    def __len__(self) -> int: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,21 +92,23 @@ class Dataset:
     @cached_property
     def pairs(self) -> Pairs:
         """Each user's distinct items. Repeated events add up; of repeated ratings the latest stands."""
-        user, item, value, time = self.log
-        age = self.log.ages(0 if time is None else time.max(initial=-np.inf))
-        return Pairs.merge(user, item, value, age, (len(self.users), len(self.items)), self.kind == "events")
+        return Pairs.stacked(self._sharded(0).parts)
 
     @cached_property
     def graph(self) -> Graph:
         """The pairs from both sides, cut up for the trainers."""
-        users, items = self.counts()  # Not the degrees: a cluster must cut the log before it can merge it.
-        return Graph(Shards.of(self.pairs, users), Shards.of(self.pairs.transposed(), items))
+        return Graph(Shards.of(self.pairs, self.counts[0]), self._sharded(1))
 
+    @cached_property
     def counts(self) -> tuple[Ints, Ints]:
         """How many rows of the log each user has, and each item."""
         from nearkin.kernels.grouping import tally
 
         return tally(self.log.user, len(self.users)), tally(self.log.item, len(self.items))
+
+    def _sharded(self, side: int) -> Shards:
+        logs = [self.log.at(slice(first, first + PART)) for first in range(0, max(len(self), 1), PART)]
+        return sharded(LOCAL, logs, side, self.counts, self.log.end, self.kind == "events")
 
     def renumbered(self, users: Vocabulary, items: Vocabulary) -> Log:
         """The log in the rows of other vocabularies, with -1 for ids that they lack."""
@@ -117,10 +126,9 @@ class Dataset:
 
     def where(self, keep: Mask) -> Self:
         """Some rows of the log, with only the users and items that they mention."""
-        value, time = (None if column is None else column[keep] for column in (self.log.value, self.log.time))
-        users, user = _used(self.users, self.log.user[keep])
-        items, item = _used(self.items, self.log.item[keep])
-        return type(self)(self.kind, users, items, Log(user, item, value, time))
+        log = self.log.at(keep)
+        (users, user), (items, item) = _used(self.users, log.user), _used(self.items, log.item)
+        return type(self)(self.kind, users, items, log._replace(user=user, item=item))
 
 
 def _used(catalogue: Catalogue, rows: Ints) -> tuple[Catalogue, Ints]:

@@ -19,9 +19,8 @@ def cut(counts: Ints) -> list[slice]:
     total = counts.sum()
     shards = 1 if total < 30_000 else 8 * int(np.ceil(total / 16_000_000))
     work = offsets(counts + 8)
-    return [
-        slice(*run) for run in pairwise(np.unique(np.searchsorted(work, np.linspace(0, work[-1], shards + 1))).tolist())
-    ]
+    edges = np.unique(np.searchsorted(work, np.linspace(0, work[-1], shards + 1))).tolist()
+    return [slice(*run) for run in pairwise(edges)] or [slice(0, 0)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +52,7 @@ class Shards:
         return out
 
     def changed(self, task: Callable[[Pairs], Pairs]) -> Self:
-        return replace(self, parts=self.workers.hold(task, [(part,) for part in self.parts]))
+        return replace(self, parts=self.workers.hold(task, zip(self.parts)))
 
     def times(self, matrix: Floats) -> Floats:
         """The product of the pairs' values and a dense matrix with a row for each column."""

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from nearkin.data.dataset import Dataset
+from nearkin.data.dataset import Dataset, Source
 
 
-def lines(data: Dataset) -> list[str]:
+def lines(data: Source) -> list[str]:
     """How it was read, and its size."""
     pairs = int(data.graph.users.degrees.sum())
     users, items = (f"{len(side):,} {side.noun}s" for side in (data.users, data.items))

@@ -39,8 +39,16 @@ class Vocabulary:
     @classmethod
     def of(cls, *columns: pl.Series) -> Self:
         """Every id in the columns, whatever their order: shortest first, then by text."""
-        ids = pl.concat([as_ids(column.unique()).alias("id") for column in columns]).unique().sort()
-        return cls(ids.to_frame().sort(pl.col("id").str.len_bytes(), maintain_order=True)["id"])
+        return cls.numbered(pl.concat([as_ids(column).alias("id") for column in columns]))[0]
+
+    @classmethod
+    def numbered(cls, ids: pl.Series) -> tuple[Self, Ints]:
+        """The vocabulary `of` these ids, and the row of each in it."""
+        id, rows = pl.col("id"), np.empty(len(ids), np.int32)
+        ordered = ids.to_frame("id").with_row_index().sort(id).sort(id.str.len_bytes(), maintain_order=True)
+        is_new = ordered.select(id.ne_missing(id.shift())).to_series()
+        rows[ordered["index"].to_numpy()] = is_new.cum_sum().to_numpy() - 1
+        return cls(ordered["id"].filter(is_new)), rows
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -86,9 +94,8 @@ class Numbering:
 
     def finish(self) -> tuple[Vocabulary, Ints]:
         """The vocabulary, and the row in it of every value added."""
-        ids = pl.concat(self._ids, rechunk=True)
-        vocabulary = Vocabulary.of(ids)
-        final, rows = vocabulary.rows(ids), np.frombuffer(self._rows, np.int32)
+        vocabulary, final = Vocabulary.numbered(pl.concat(self._ids, rechunk=True))
+        rows = np.frombuffer(self._rows, np.int32)
         for piece in np.array_split(rows, 1 + (len(rows) >> 16)):
             piece[:] = final.take(piece)
         return vocabulary, rows

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from nearkin.arrays import Floats, Mask
-from nearkin.data import Dataset, Pairs
+from nearkin.data import Pairs, Source
 
 LIKED = 2 / 3  # Of the way up a rating scale: 4 on a scale of 1 to 5, 7 on 1 to 10.
 FLOOR = 0.1  # What is left of a pair's weight, however old it is.
@@ -40,13 +40,13 @@ class Weighting:
     boost: float = 1.0
 
     @classmethod
-    def of(cls, data: Dataset) -> Self:
+    def of(cls, data: Source) -> Self:
         lows, highs, logs = zip(*data.graph.users.map(_summary), strict=True)
         if data.kind == "ratings":  # A scale starts at 1 or below, even if nobody rated that low.
             return cls(scale=(float(min(*lows, 1)), float(max(highs))), typical=float(max(highs)))
         return cls(typical=float(f"{np.exp(sum(logs) / data.graph.users.degrees.sum()):.4g}"))
 
-    def fading(self, data: Dataset, half_life: float) -> Self:
+    def fading(self, data: Source, half_life: float) -> Self:
         if not half_life:
             return self
         total = sum(data.graph.users.map(_faded, (), half_life)) / data.graph.users.degrees.sum()

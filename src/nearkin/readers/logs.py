@@ -10,7 +10,7 @@ import polars as pl
 from nearkin.arrays import Floats, Ints
 from nearkin.data import Catalogue, Dataset, Kind, Vocabulary, as_ids
 from nearkin.data.columns import CellError, DateOrder, blank, date_order_of, parse, refuse
-from nearkin.data.dataset import DAY
+from nearkin.data.log import DAY
 from nearkin.errors import InputError
 from nearkin.progress import bar
 from nearkin.readers import names
@@ -82,8 +82,8 @@ def respelled(side: Catalogue, rows: Ints, ids: pl.Series) -> tuple[Catalogue, I
     """A side of the log with another spelling for each id. Those that become the same are merged."""
     if ids.equals(side.ids):
         return side, rows
-    vocabulary = Vocabulary.of(ids)
-    return replace(side, table=vocabulary.ids.to_frame()), vocabulary.rows(ids)[rows]
+    vocabulary, merged = Vocabulary.numbered(ids)
+    return replace(side, table=vocabulary.ids.to_frame()), merged[rows]
 
 
 def _ahead(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -7,11 +7,12 @@ It minimises, over users x and items y,
 """
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats
+from nearkin.arrays import Floats, aligned, offsets
 from nearkin.data import Pairs
 from nearkin.data.shards import Graph
 from nearkin.kernels.least_squares import solve
@@ -25,77 +26,89 @@ STEPS = 2
 ROWS = 4096
 
 
-def _runs(vectors: Floats) -> list[tuple[Floats]]:
-    return [(vectors[at : at + ROWS],) for at in range(0, len(vectors), ROWS)]
+class _Fixed(NamedTuple):
+    """The side that stands still, on the `axes` of its Gramian. `spread` is each column's mean square."""
+
+    vectors: Floats
+    axes: Floats
+    spread: Floats
 
 
-def gramian(vectors: Floats) -> Floats:
-    return sum(LOCAL.map(lambda run: (run.T @ run).astype(np.float64), _runs(vectors)))  # type: ignore[return-value]
+def _runs(*parts: Floats) -> list[Floats]:
+    return [part[at : at + ROWS] for part in parts for at in range(0, len(part), ROWS)]
+
+
+def _gramian(*parts: Floats) -> Floats:
+    def square(run: Floats) -> Floats:
+        run = np.require(run, requirements="A")  # One off the network may be misaligned, and would round otherwise.
+        return run.T @ run
+
+    return np.sum(LOCAL.hold(square, zip(_runs(*parts))), axis=0, dtype=np.float64)
+
+
+def _turned(axes: Floats, *parts: Floats) -> Floats:
+    """The parts as one table, on these axes."""
+    runs = _runs(*parts)
+    starts = offsets(np.array([len(run) for run in runs]))
+    table = aligned((starts[-1], len(axes)))
+    LOCAL.hold(lambda run, at: np.matmul(run, axes, out=table[at : at + len(run)]), zip(runs, starts, strict=False))
+    return table
+
+
+def _fixed(*parts: Floats) -> _Fixed:
+    sizes, axes = (found.astype(np.float32) for found in np.linalg.eigh(_gramian(*parts)))
+    vectors = _turned(axes, *parts)
+    return _Fixed(vectors, axes, np.maximum(sizes, 0) / len(vectors))
+
+
+def _start(pairs: Pairs, shard: int, side: int, dim: int, seed: int) -> Floats:
+    """Items start at random. Users are solved for first, from zero."""
+    if side == 0:
+        return np.zeros((pairs.height, dim), np.float32)
+    return np.random.default_rng((seed, shard)).standard_normal((pairs.height, dim), np.float32) * (0.1 / dim**0.5)
 
 
 def _half_sweep(
-    pairs: Pairs,
-    vectors: Floats,
-    ridge: Floats,
-    features: Any,
-    prior: Any,
-    other: Floats,
-    spread: Floats,
-    mass: float,
+    pairs: Pairs, vectors: Floats, features: Any, prior: Floats | None, fixed: _Fixed, unobserved: float, penalty: float
 ) -> Floats:
-    pull = vectors[:0] if prior is None else features @ prior * ridge[:, None]
-    vectors, diagonal = np.require(vectors, requirements="W"), (mass * spread)[None]
-    solve(
-        pairs.starts,
-        pairs.cols,
-        pairs.value,
-        pairs.value,
-        other,
-        diagonal,
-        ridge,
-        spread,
-        pull,
-        vectors,
-        STEPS,
-    )
-    return vectors
+    (other, axes, spread), mass = fixed, unobserved * len(fixed.vectors)
+    solved = vectors if vectors.flags.writeable else np.empty_like(vectors)  # A cluster lends it read-only.
+    ridge, diagonal = (penalty * (pairs.degrees + mass)).astype(np.float32), (mass * spread)[None]
+    pull = vectors[:0] if prior is None else features @ (prior @ axes) * ridge[:, None]
+    for at in range(0, pairs.height, ROWS):
+        run, starts, value = slice(at, at + ROWS), pairs.starts[at : at + ROWS + 1], pairs.value
+        turned = vectors[run] @ axes
+        solve(starts, pairs.cols, value, value, other, diagonal, ridge[run], spread, pull[run], turned, STEPS)
+        np.matmul(turned, axes.T, out=solved[run])
+    return solved
 
 
 def fit(
-    likes: Graph,
-    features: Sequence[Any] | None,
-    dim: int,
-    unobserved: float,
-    penalty: float,
-    epochs: int,
-    seed: int,
+    likes: Graph, features: Sequence[Any] | None, dim: int, unobserved: float, penalty: float, epochs: int, seed: int
 ) -> list[Floats]:
     """The users' and the items' vectors. With `features`, a row's prior mean is a learned map of its own.
 
-    Before each half sweep both sides are turned to the axes of the other side's Gramian. The sum over all pairs
-    is then diagonal and preconditions well, so two conjugate-gradient steps are enough.
+    Each half sweep works on the axes of the other side's Gramian. The sum over all pairs is then diagonal and
+    preconditions well, so two conjugate-gradient steps are enough. Vectors stay with their shards until the end.
     """
-    start = np.random.default_rng(seed).standard_normal((len(likes.items), dim), np.float32) * (0.1 / dim**0.5)
-    vectors = [np.zeros((len(likes.users), dim), np.float32), start]
+    workers = likes.users.workers
+    vectors = [workers.hold(_start, zip(shards.parts, count()), at, dim, seed) for at, shards in enumerate(likes)]
     priors: list[Any] = [None, None]
-    for epoch in resumable("ranking", epochs, vectors, priors):
-        for at, shards in enumerate(likes):
-            mine, other = vectors[at], vectors[1 - at]
-            sizes, axes = (part.astype(np.float32) for part in np.linalg.eigh(gramian(other)))
-            list(LOCAL.map(lambda run, axes: np.matmul(run, axes, out=run), _runs(mine) + _runs(other), axes))
-            priors[:] = (None if prior is None else prior @ axes for prior in priors)
+    for epoch in resumable("ranking", epochs, *vectors, priors, workers=workers):
+        for at, (shards, mine) in enumerate(zip(likes, vectors, strict=True)):
             if features and features[at].nnz and epoch == epochs // 2:
-                priors[at] = regress(features[at], mine, shards.degrees > 0)[0]
-            mass = unobserved * len(other)
-            ridge = (penalty * (shards.degrees + mass)).astype(np.float32)
-            own = mine, ridge, ridge if priors[at] is None else features[at]  # type: ignore[index]
-            shards.fill(mine, _half_sweep, own, priors[at], other, np.maximum(sizes, 0) / len(other), mass)
-    return vectors
+                priors[at] = regress(features[at], np.concatenate(workers.fetch(mine)), shards.degrees > 0)[0]
+            described = (features[at][run] if features and priors[at] is not None else None for run in shards.runs)
+            jobs, fixed = zip(shards.parts, mine, described, strict=True), workers.everywhere(_fixed, *vectors[1 - at])
+            mine[:] = workers.hold(_half_sweep, jobs, priors[at], fixed, unobserved, penalty)
+            del fixed
+    items = _fixed(*workers.fetch(vectors.pop()))  # On these axes, newcomers are solved for in few steps too.
+    return [_turned(items.axes, *workers.fetch(vectors.pop())), items.vectors]
 
 
 def space(inputs: Inputs, vectors: Sequence[Floats], unobserved: float, penalty: float) -> Space:
     sides = []
     for mine, other, degrees, features in zip(vectors, vectors[::-1], inputs.degrees, inputs.features, strict=True):
-        fixed = unobserved * (gramian(other) + penalty * len(other) * np.eye(other.shape[1]))
+        fixed = unobserved * (_gramian(other) + penalty * len(other) * np.eye(other.shape[1]))
         sides.append(Side(mine, (Rule.for_likes(mine, degrees, features, fixed.astype(np.float32), penalty),)))
     return Space(*sides)

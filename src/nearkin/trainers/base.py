@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin, get_
 
 import numpy as np
 
-from nearkin.data import Dataset, Pairs
+from nearkin.data import Pairs, Source
 from nearkin.data.encoding import Encoder
 from nearkin.data.shards import Graph
 from nearkin.errors import InputError
@@ -26,7 +26,7 @@ Positive = Annotated[float, 1e-9, 1e6]
 class Inputs:
     """A dataset, and what trainers derive from it. Each tuple holds the users' part, then the items'."""
 
-    data: Dataset
+    data: Source
     weighting: Weighting
 
     @cached_property
@@ -62,13 +62,13 @@ class Trainer:
             if get_origin(hint) is not ClassVar:
                 object.__setattr__(self, name, _checked(name, getattr(self, name), hint))
 
-    def fit(self, data: Dataset) -> Model:
+    def fit(self, data: Source) -> Model:
         if not len(data):
             raise InputError("there are no rows to train on; see what was read with nearkin inspect")
         with threads():
             return self._fit(data)
 
-    def _fit(self, data: Dataset) -> Model:
+    def _fit(self, data: Source) -> Model:
         raise NotImplementedError
 
     def _model(self, inputs: Inputs, ranking: Space | None, rating: Space | None = None, curve: Any = ()) -> Model:

@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nearkin.files import replacing
+from nearkin.parallel import LOCAL, Workers
 from nearkin.progress import bar, log
 
 INTERVAL = 30.0  # Seconds of work between two checkpoints.
@@ -32,7 +34,8 @@ _run: ContextVar[_Run | None] = ContextVar("checkpoints", default=None)
 @contextmanager
 def kept_in(folder: Path, *identity: Any) -> Iterator[None]:
     """Keep this block's checkpoints under a hash of `identity`, which must name the data and every setting."""
-    run = _Run(folder, hashlib.sha256(json.dumps(identity, default=repr).encode()).hexdigest()[:20])
+    named = json.dumps([version("nearkin"), *identity], default=repr)
+    run = _Run(folder, hashlib.sha256(named.encode()).hexdigest()[:20])
     token = _run.set(run)
     try:
         yield
@@ -44,11 +47,11 @@ def kept_in(folder: Path, *identity: Any) -> Iterator[None]:
         folder.rmdir()
 
 
-def resumable(label: str, epochs: int, *state: list[Any]) -> Iterator[int]:
+def resumable(label: str, epochs: int, *state: list[Any], workers: Workers = LOCAL) -> Iterator[int]:
     """The epochs that are left, with a progress bar.
 
-    `state` is lists of arrays or None, which hold all that one epoch hands to the next. They are saved between
-    epochs and refilled on resuming, so an epoch must seed its random numbers with its own number.
+    `state` is lists of arrays, which the `workers` may hold, or None: all that one epoch hands to the next. They are
+    saved between epochs and refilled on resuming, so an epoch must seed its random numbers with its own number.
     """
     run, done = _run.get(), 0
     if run is None:
@@ -64,7 +67,9 @@ def resumable(label: str, epochs: int, *state: list[Any]) -> Iterator[int]:
     for epoch in bar(label, range(done, epochs)):
         yield epoch
         if time.monotonic() - run.saved_at >= INTERVAL or (epoch == epochs - 1 and file.exists()):
-            named = {f"{at}.{row}": it for at, arrays in enumerate(state) for row, it in enumerate(arrays)}
+            named = {
+                f"{at}.{row}": it for at, arrays in enumerate(state) for row, it in enumerate(workers.fetch(arrays))
+            }
             with replacing(file) as draft:
                 np.savez(draft, done=epoch + 1, **{name: it for name, it in named.items() if it is not None})
             run.saved_at = time.monotonic()

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 
 from nearkin.arrays import Floats
-from nearkin.data import Dataset
+from nearkin.data import Source
 from nearkin.model import Model
 from nearkin.model.weighting import Weighting
 from nearkin.trainers import als, cosines
@@ -38,7 +38,7 @@ class Factors(Trainer):
     rating_dim: Annotated[int, 2, 256] | None = None
     sweeps: Count | None = None
 
-    def settled(self, data: Dataset) -> Self:
+    def settled(self, data: Source) -> Self:
         """These settings, with a rule of thumb in place of each None."""
         users, items = (int(np.count_nonzero(shards.degrees)) for shards in data.graph)
         pairs, room = int(data.graph.users.degrees.sum()), max(2, min(users, items) // 4)
@@ -59,7 +59,7 @@ class Factors(Trainer):
         }
         return replace(self, **{name: value for name, value in rules.items() if getattr(self, name) is None})
 
-    def inputs(self, data: Dataset) -> Inputs:
+    def inputs(self, data: Source) -> Inputs:
         assert self.emphasis is not None and self.half_life is not None
         return Inputs(data, replace(Weighting.of(data), emphasis=self.emphasis).fading(data, self.half_life))
 
@@ -76,7 +76,7 @@ class Factors(Trainer):
         objective = cosines.Softmax(64 * min(4, 1 + items // 8000), cosines.Softmax.temperature_for(items))
         return cosines.fit(inputs.likes.users, items, objective, min(self.dim, 128), 3.0, 12, self.seed)
 
-    def _fit(self, data: Dataset) -> Model:
+    def _fit(self, data: Source) -> Model:
         self = self.settled(data)
         assert self.unobserved and self.penalty and self.rating_dim and self.sweeps
         inputs, rating = self.inputs(data), None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
-from nearkin.data import Dataset
+from nearkin.data import Source
 from nearkin.model import Model
 from nearkin.model.weighting import Weighting
 from nearkin.trainers import cosines
@@ -28,7 +28,7 @@ class Links(Trainer):
     rate: Positive | None = None
     temperature: Annotated[float, 0.04, 10] | None = None
 
-    def _fit(self, data: Dataset) -> Model:
+    def _fit(self, data: Source) -> Model:
         inputs, classic = Inputs(data, Weighting.of(data)), self.preset == "classic"
         pairs = int(inputs.degrees[0].sum())
         dim = self.dim or (50 if classic else max(16, min(96, len(data.items) // 4, len(data.users) // 4)))

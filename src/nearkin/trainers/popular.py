@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.data import Dataset
+from nearkin.data import Source
 from nearkin.model import Model, Rule, Side, Space
 from nearkin.model.weighting import Weighting
 from nearkin.trainers.base import Inputs, Trainer
@@ -18,7 +18,7 @@ class Popular(Trainer):
 
     name = "popular"
 
-    def _fit(self, data: Dataset) -> Model:
+    def _fit(self, data: Source) -> Model:
         inputs = Inputs(data, Weighting.of(data))
         return self._model(inputs, None, biases(inputs) if data.kind == "ratings" else None)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 import psutil
 
-from nearkin.data import Dataset
+from nearkin.data import Dataset, Source
 from nearkin.errors import NearkinError
 from nearkin.trainers import Trainer
 
@@ -24,13 +24,15 @@ def available() -> int:
     return min(free, int(limit) - psutil.Process().memory_info().rss) if limit.isdigit() else free
 
 
-def estimate(data: Dataset, dim: int) -> int:
-    """The bytes that a fit of this width still needs on this machine. Once the graph is built, only its weights."""
-    pair = 8 if "graph" in vars(data) else PAIR + 12 * (data.log.time is not None)
-    return len(data) * pair * isinstance(data, Dataset) + (len(data.users) + len(data.items)) * dim * 4 * TABLES
+def estimate(data: Source, dim: int) -> int:
+    """The bytes that a fit of this width still needs on this machine, where a cluster's pairs need none."""
+    needed = (len(data.users) + len(data.items)) * dim * 4 * TABLES
+    if isinstance(data, Dataset):  # Once the graph is built, only its weights are to come.
+        needed += len(data) * (8 if "graph" in vars(data) else PAIR + 12 * (data.log.time is not None))
+    return needed
 
 
-def check(data: Dataset, trainer: Trainer) -> None:
+def check(data: Source, trainer: Trainer) -> None:
     _refuse(estimate(data, getattr(trainer, "dim", 1) or 64))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nearkin import parallel
-from nearkin.data import Dataset, Pairs
+from nearkin.data import Pairs, Source
 from nearkin.data.dataset import require_read
 from nearkin.errors import InputError
 from nearkin.files import StrPath
@@ -22,7 +22,7 @@ TRAINERS: dict[str, type[Trainer]] = {kind.name: kind for kind in (Factors, TwoT
 
 
 def train(
-    data: Dataset,
+    data: Source,
     model: str | Trainer = "auto",
     *,
     threads: int | None = None,
@@ -66,6 +66,6 @@ def _checksum(pairs: Pairs) -> list[int]:
     return [zlib.crc32(part.data) for part in (pairs.starts, pairs.cols, pairs.value, pairs.age) if part is not None]
 
 
-def _fingerprint(data: Dataset) -> list[Any]:
+def _fingerprint(data: Source) -> list[Any]:
     sides = [(side.features, side.table.hash_rows().cum_sum().hash().sum()) for side in (data.users, data.items)]
     return [data.kind, sides, *data.graph.users.map(_checksum)]

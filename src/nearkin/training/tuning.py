@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.arrays import Floats
-from nearkin.data import Dataset
+from nearkin.data import Source
 from nearkin.progress import bar, log
 from nearkin.trainers import Factors
 from nearkin.training import memory
@@ -23,7 +23,7 @@ BLEND_GAIN = 0.01
 BLENDS = (0.5, 1.0, 2.0, 4.0)
 
 
-def tune(data: Dataset, given: Factors, budget: float | None) -> tuple[Factors, dict[str, Any]]:
+def tune(data: Source, given: Factors, budget: float | None) -> tuple[Factors, dict[str, Any]]:
     """The settings for a fit on all the data, and their score on the validation slice beside popularity's."""
     deadline = time.monotonic() + (np.inf if budget is None else budget)
     validation = Validation.of(data, given.seed) if budget != 0 else None
@@ -57,7 +57,7 @@ def tune(data: Dataset, given: Factors, budget: float | None) -> tuple[Factors, 
     return chosen, report
 
 
-def _has_room(data: Dataset, dim: int) -> bool:
+def _has_room(data: Source, dim: int) -> bool:
     return 2 * dim <= min(len(data.users), len(data.items))
 
 
@@ -79,7 +79,7 @@ def _trial(settings: Factors, blends: Sequence[float], validation: Validation) -
 
 @dataclass
 class _Search:
-    data: Dataset
+    data: Source
     validation: Validation
     given: Factors
     best: Factors

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from nearkin.arrays import Floats, Ints, Mask, scrambled
-from nearkin.data import Dataset, Pairs
+from nearkin.data import Dataset, Pairs, Source
 from nearkin.errors import InputError
 from nearkin.evaluation import metrics, split
 from nearkin.evaluation.scoring import some
@@ -23,7 +23,7 @@ def _taken(pairs: Pairs, chosen: Mask) -> Pairs:
     return pairs.take(np.flatnonzero(chosen))
 
 
-def _sample(data: Dataset) -> Dataset:
+def _sample(data: Source) -> Dataset:
     """Whole users, drawn at random, with about `MAX_PAIRS` pairs in all."""
     shards = data.graph.users
     chosen = scrambled(np.arange(len(shards))) / 2**64 <= MAX_PAIRS / shards.degrees.sum()
@@ -41,7 +41,7 @@ class Validation:
     truth: Pairs
 
     @classmethod
-    def of(cls, data: Dataset, seed: int) -> Self | None:
+    def of(cls, data: Source, seed: int) -> Self | None:
         """The latest slice, unless the data has no times or came from another kind of split. None if too small."""
         sample = _sample(data)
         first = "random" if sample.log.time is None or data.split not in (None, "time", "last") else data.split

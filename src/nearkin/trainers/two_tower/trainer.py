@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from nearkin.data import Dataset
+from nearkin.data import Source
 from nearkin.model import Model, Rule, Side, Space
 from nearkin.model.weighting import Weighting
 from nearkin.trainers.base import Amount, Count, Dim, Inputs, Trainer
@@ -35,7 +35,7 @@ class TwoTower(Trainer):
     rating_penalty: Amount = 0.04
     negatives: Annotated[int, 1, 16384] = 1024
 
-    def _fit(self, data: Dataset) -> Model:
+    def _fit(self, data: Source) -> Model:
         from nearkin.trainers.two_tower.runtime import session
 
         inputs, classic = Inputs(data, Weighting.of(data)), self.preset == "classic"
