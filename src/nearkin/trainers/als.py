@@ -18,12 +18,13 @@ from nearkin.data.shards import Graph
 from nearkin.kernels.least_squares import solve
 from nearkin.model import Rule, Side, Space
 from nearkin.model.regression import regress
-from nearkin.parallel import LOCAL
+from nearkin.parallel import LOCAL, threads
 from nearkin.trainers.base import Inputs
 from nearkin.trainers.checkpoints import resumable
 
 STEPS = 2
-ROWS = 4096
+ROWS = 4096  # Turned at a time, which stay in a core's cache.
+FEW = 500_000  # Numbers that one thread turns before a second would have started.
 
 
 class _Fixed(NamedTuple):
@@ -56,8 +57,9 @@ def _turned(axes: Floats, *parts: Floats) -> Floats:
 
 
 def _fixed(*parts: Floats) -> _Fixed:
-    sizes, axes = (found.astype(np.float32) for found in np.linalg.eigh(_gramian(*parts)))
-    vectors = _turned(axes, *parts)
+    with threads(1 if sum(part.size for part in parts) < FEW else None):
+        sizes, axes = (found.astype(np.float32) for found in np.linalg.eigh(_gramian(*parts)))
+        vectors = _turned(axes, *parts)
     return _Fixed(vectors, axes, np.maximum(sizes, 0) / len(vectors))
 
 
