@@ -2,11 +2,12 @@
 
 import os
 import tempfile
+import timeit
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from harness import DATA, movielens_likes, nearkin, peer, show, timed
+from harness import DATA, movielens_likes, nearkin, peer, show
 
 import nearkin as nk
 
@@ -35,7 +36,8 @@ def in_python(name, data):
     }
     rows = []
     for query, (ask, each) in queries.items():
-        seconds = timed(lambda ask=ask, each=each: [ask(it) for it in each], 5)[1] / len(each)
+        seconds = min(timeit.repeat(lambda ask=ask, each=each: [ask(it) for it in each], number=1, repeat=9))
+        seconds /= len(each)
         rows.append(
             {
                 "data": name,

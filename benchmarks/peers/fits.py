@@ -61,7 +61,7 @@ def implicit_queries(matrix, given, **settings):
         return [items[it] for it in model.recommend(0, liked, 10, recalculate_user=True)[0].tolist()]
 
     def each(query, asked):
-        return min(timeit.repeat(lambda: [query(it) for it in asked], number=1, repeat=5)) / len(asked)
+        return min(timeit.repeat(lambda: [query(it) for it in asked], number=1, repeat=9)) / len(asked)
 
     return {
         "recommend": each(recommend, given["asked_users"].tolist()),

@@ -6,7 +6,9 @@ from nearkin.arrays import Floats, Ints
 from nearkin.kernels.jit import kernel
 
 NOTHING = np.float32(-np.inf)
-STRIP, TILE = 32, 4096
+DEPTH, WIDE = 16, 64  # One peak stands for DEPTH scores, and SIMD finds WIDE peaks at once.
+LANES, GROUP = 256, 8  # A block of a sketch holds this many columns (GROUP) of this many vectors (LANES).
+LONGEST = 180  # Of a vector of codes, so that two multiply within 16 bits.
 
 
 @kernel
@@ -45,29 +47,48 @@ def _adjust(scores: Floats, first: int, skip: Ints, bonus: Floats) -> None:
 
 
 @kernel
+def _peaks(scores: Floats, count: int) -> Floats:
+    """The highest of each `scores[at::count]`."""
+    peaks = np.empty(min(count, len(scores)), np.float32)
+    for at in range(len(peaks)):
+        peaks[at] = scores[at]
+    for start in range(count, len(scores), count):
+        more = scores[start : start + count]
+        for at in range(len(more)):
+            peaks[at] = more[at] if more[at] > peaks[at] else peaks[at]
+    return peaks
+
+
+@kernel
 def _offer(scores: Floats, first: int, bonus: Floats, vectors: Floats, query: Floats, rows: Ints, best: Floats) -> None:
-    """Offer the heap the scores of the rows from `first` on.
+    """Offer the heap the scores of the rows from `first` on, and strike out each that was offered.
 
     With a `query`, they are only upper bounds, and each that is high enough gives way to the true score.
     """
-    for start in range(0, len(scores), STRIP):
-        bar = best[0]
-        if start + STRIP <= len(scores):  # Most strips hold nothing good, which SIMD finds out at once.
-            hopeful = False
-            for at in range(STRIP):
-                hopeful |= scores[np.uint64(start + at)] >= bar
-            if not hopeful:
+    peaks, floor = _peaks(scores, WIDE * (1 + len(scores) // (WIDE * DEPTH))), NOTHING
+    if best[0] == NOTHING:  # An empty heap first gets the scores that look best, which shuts most others out.
+        floor, tops = np.float32(0), _peaks(peaks, 4 * len(rows))
+        for at in range(len(tops)):
+            floor += tops[at] / np.float32(len(tops))
+    for least in (floor, NOTHING):
+        bar = max(least, best[0])
+        for lane in range(len(peaks)):
+            if peaks[lane] < bar:
                 continue
-        for at in range(start, min(start + STRIP, len(scores))):
-            score, row = scores[np.uint64(at)], first + at
-            if score >= bar and score > NOTHING:
+            for at in range(lane, len(scores), len(peaks)):
+                score, row = scores[np.uint64(at)], first + at
+                if score < bar or score == NOTHING:
+                    continue
+                scores[at] = NOTHING
                 if len(query):
                     score = bonus[row] if len(bonus) else np.float32(0)
                     for f in range(len(query)):
                         score += vectors[row, f] * query[f]
-                if _worse(bar, rows[0], score, row):
+                if _worse(best[0], rows[0], score, row):
                     _sink(rows, best, len(rows), row, score)
-                    bar = best[0]
+                    bar = max(least, best[0])
+        if least == NOTHING:
+            break
 
 
 @kernel
@@ -95,63 +116,58 @@ def offer_all(
 
 
 @kernel
-def _round(vector: Floats, codes: Ints) -> tuple[np.float32, np.float32, np.float32]:
-    """Fill `codes` with 8-bit multiples of a step, of length 181 at most, so that two multiply within 16 bits.
-
-    Gives the step, and upper bounds on the length of the vector or its copy, and of their difference.
-    """
+def _round(vector: Floats, codes: Ints) -> tuple[np.float32, np.float32]:
+    """Fill `codes` with the nearest 8-bit multiples of a step. Gives the step, and how many of them that is off."""
     largest = square = lost = np.float32(1e-30)
     for f in range(len(vector)):
         largest = max(largest, abs(vector[f]))
         square += vector[f] * vector[f]
-    step = np.float32(max(largest / 127, np.sqrt(square) / (180 - np.sqrt(len(vector)) / 2)))
+    step = np.float32(max(largest / 127, np.sqrt(square) / (LONGEST - np.sqrt(len(vector)) / 2)))
     for f in range(len(vector)):
         codes[f] = code = np.rint(vector[f] / step)
-        lost += (vector[f] - code * step) * (vector[f] - code * step)
-    error = np.sqrt(lost) + step / np.float32(50)
-    return step, np.sqrt(square) + error, error
+        lost += (vector[f] / step - code) * (vector[f] / step - code)
+    return step, np.sqrt(lost)
 
 
 @kernel
-def sketch(vectors: Floats, codes: Ints, scales: Floats) -> None:
-    """Round (n, dim) vectors into `codes` (dim rounded up to 8, n) and `scales` (3, n + 1), the last their maxima."""
-    rounded = np.zeros(len(codes), np.int8)
+def sketch(vectors: Floats, codes: Ints, steps: Floats) -> None:
+    """Round (n, dim) vectors into `codes` (n / LANES, dim / GROUP, GROUP * LANES), each size rounded up.
+
+    `steps` (n + 1,) gets each one's step, and then the most that any is off.
+    """
+    rounded, steps[-1] = np.zeros(codes.shape[1] * GROUP, np.int8), 0
     for row in range(len(vectors)):
-        for at, scale in enumerate(_round(vectors[row], rounded)):
-            scales[at, row], scales[at, -1] = scale, max(scale, scales[at, -1])
-        for f in range(len(codes)):
-            codes[f, row] = rounded[f]
+        steps[row], error = _round(vectors[row], rounded)
+        steps[-1] = max(steps[-1], error)
+        for f in range(len(rounded)):
+            codes[row // LANES, f // GROUP, f % GROUP * LANES + row % LANES] = rounded[f]
 
 
 @kernel
-def _floor(scores: Floats, k: int) -> np.float32:
-    """A score that at least k others reach: the k-th highest of the best in each place of a strip."""
-    tops = np.empty(STRIP, np.float32)
-    for at in range(STRIP):
-        tops[at] = NOTHING
-    for start in range(0, len(scores) - STRIP + 1, STRIP):
-        for at in range(len(tops)):
-            score = scores[np.uint64(start + at)]
-            tops[at] = score if score > tops[at] else tops[at]
-    floor = NOTHING
-    for top in tops:
-        reached = 0
-        for at in range(STRIP):
-            reached += tops[at] >= top
-        floor = max(floor, top if reached >= k else NOTHING)
-    return floor
+def _bounds(codes: Ints, steps: Floats, query: Floats) -> Floats:
+    """An upper bound on each sketched vector's product with the query."""
+    rounded, sums = np.zeros(codes.shape[1] * GROUP, np.int8), np.empty(LANES, np.int16)
+    (step, error), bounds = _round(query, rounded), np.empty(len(steps) - 1, np.float32)
+    slack = np.float32(LONGEST * (error + steps[-1]) + 4)  # By Cauchy and Schwarz, with room for float32.
+    for tile in range(len(codes)):
+        for at in range(LANES):
+            sums[at] = 0
+        for group in range(codes.shape[1]):
+            block, weights = codes[tile, group], rounded[group * GROUP :]
+            for at in range(LANES):
+                total = np.int64(sums[at])
+                for f in range(GROUP):
+                    total += weights[f] * block[np.uint64(f * LANES + at)]
+                sums[at] = total
+        mine, theirs = bounds[tile * LANES : (tile + 1) * LANES], steps[tile * LANES :]
+        for at in range(len(mine)):
+            mine[at] = (np.float32(sums[at]) + slack) * step * theirs[at]
+    return bounds
 
 
 @kernel
 def search(
-    vectors: Floats,
-    codes: Ints,
-    scales: Floats,
-    query: Floats,
-    skip: Ints,
-    bonus: Floats,
-    rows: Ints,
-    best: Floats,
+    vectors: Floats, codes: Ints, steps: Floats, query: Floats, skip: Ints, bonus: Floats, rows: Ints, best: Floats
 ) -> int:
     """Fill `rows` and `best` with the highest products of `query` and `vectors`, best first, and count them.
 
@@ -159,30 +175,11 @@ def search(
     """
     count = len(rows)
     first = count - count  # Not the literal 0, for which Numba would compile `_offer` a second time.
-    rounded, sums, bounds = (
-        np.zeros(len(codes), np.int8),
-        np.empty(TILE, np.int16),
-        np.empty(len(vectors), np.float32),
-    )
-    step, length, error = _round(query, rounded)
-    for start in range(0, len(vectors), TILE):
-        tile = bounds[start : start + TILE]
-        for at in range(len(tile)):
-            sums[at] = 0
-        for f in range(0, len(codes), 8):
-            for at in range(len(tile)):
-                total = np.int64(sums[at])
-                for g in range(8):
-                    total += rounded[np.uint64(f + g)] * codes[np.uint64(f + g), np.uint64(start + at)]
-                sums[at] = total
-        steps, lengths, errors = scales[0, start:], scales[1, start:], scales[2, start:]
-        for at in range(len(tile)):
-            tile[at] = np.float32(sums[at]) * step * steps[at] + error * lengths[at] + length * errors[at]
-    _adjust(bounds, first, skip, bonus)
-    floor = _floor(bounds, count) - np.float32(2) * (error * scales[1, -1] + length * scales[2, -1])
     for at in range(count):
-        rows[at], best[at] = -1, floor - np.float32(1e-5) * abs(floor) - np.float32(1e-30)
+        rows[at], best[at] = -1, NOTHING
     if count:
+        bounds = _bounds(codes, steps, query)
+        _adjust(bounds, first, skip, bonus)
         _offer(bounds, first, bonus, vectors, query, rows, best)
         _sort(rows, best)
     while count and rows[count - 1] < 0:

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nearkin.arrays import Floats, Ints
+from nearkin.arrays import Floats, Ints, aligned
 from nearkin.data import Pairs
 from nearkin.kernels import top
 
@@ -21,14 +21,14 @@ class Exact:
     @cached_property
     def _sketch(self) -> tuple[Ints, Floats]:
         count, dim = self.vectors.shape
-        codes, scales = np.empty((dim + -dim % 8, count), np.int8), np.zeros((3, count + 1), np.float32)
-        top.sketch(self.vectors, codes, scales)
-        return codes, scales
+        shape = -(-count // top.LANES), -(-dim // top.GROUP), top.GROUP * top.LANES
+        top.sketch(self.vectors, codes := aligned(shape, np.int8), steps := aligned((count + 1,)))
+        return codes, steps
 
     def search(self, query: Floats, skip: Ints, bonus: Floats, k: int) -> tuple[Ints, Floats]:
         """At most k rows, best first, and their scores."""
-        (codes, scales), rows, scores = self._sketch, np.empty(k, np.int32), np.empty(k, np.float32)
-        count = top.search(self.vectors, codes, scales, query, skip, bonus, rows, scores)
+        (codes, steps), rows, scores = self._sketch, np.empty(k, np.int32), np.empty(k, np.float32)
+        count = top.search(self.vectors, codes, steps, query, skip, bonus, rows, scores)
         return (rows, scores) if count == k else (rows[:count], scores[:count])
 
 

@@ -47,7 +47,7 @@ class Index:
         questions = [(query, skip, NO_BONUS, 10) for query, skip in zip(queries, skips, strict=True)]
         exact = [rows for rows, _ in starmap(Exact(vectors).search, questions)]
         while built.probes <= MAX_SHARE * lists:
-            found = ((built.search(vectors, *question) or [NO_ROWS])[0] for question in questions)
+            found = ((built._propose(vectors, *question) or [NO_ROWS])[0] for question in questions)
             recall = np.mean([np.isin(right, mine).mean() for right, mine in zip(exact, found, strict=True)])
             if recall >= RECALL:
                 return replace(built, recall=float(recall))
@@ -64,10 +64,12 @@ class Index:
         index.nprobe = self.probes
         return index
 
-    def search(self, vectors: Floats, query: Floats, skip: Ints, bonus: Floats, k: int) -> tuple[Ints, Floats] | None:
-        """As `Exact.search`. None if filters leave too few candidates, and the search must be exact."""
-        if self._faiss is None:
-            return None
+    def search(self, exact: Exact, query: Floats, skip: Ints, bonus: Floats, k: int) -> tuple[Ints, Floats]:
+        """As `exact.search`, which answers without Faiss, and where filters leave too few candidates."""
+        found = self._faiss and self._propose(exact.vectors, query, skip, bonus, k)
+        return found or exact.search(query, skip, bonus, k)
+
+    def _propose(self, vectors: Floats, query: Floats, skip: Ints, bonus: Floats, k: int) -> tuple[Ints, Floats] | None:
         skipped = set(skip.tolist())
         for count in (k + SPARE, 20 * k + SPARE)[: 1 + bool(len(bonus))]:
             found = self._faiss.search(query[None], count + len(skip))[1][0].tolist()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -39,12 +40,12 @@ class Lists:
     why: Callable[[Any, Ints], list[tuple[str, ...]]]
 
     def one(self, row: int, k: int, options: Options) -> Hits:
+        query = self.queries[row] if self.placed.item(row) else None
         if self.seen is None:
-            query = self.queries[row] if self.placed[row] else None
-            if query is not None and self.asking.support[row] < ENOUGH:  # The others have length 1 already.
-                query = query / query.dot(query) ** 0.5
+            if query is not None and self.asking.support.item(row) < ENOUGH:  # The others have length 1 already.
+                query = query * (1 / sqrt(query.dot(query)))
             return self.answer(query, self._itself[row], row, k, options)
-        hits = self.answer(self.queries[row] if self.placed[row] else None, self.seen.of(row), row, k, options)
+        hits = self.answer(query, self.seen.of(row), row, k, options)
         if self.shelf is None:  # Popularity is this model's answer, not a fallback.
             hits.fallback = False
         return hits

@@ -1,7 +1,7 @@
 """Cutting a list from a table of vectors: filters first, then the dials, then the top k."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, TypedDict
 
 import numpy as np
@@ -50,8 +50,9 @@ class Shelf:
     def __init__(
         self, titles: Titles, vectors: Floats, usable: Mask, alike: Floats | None, index: Index | None = None
     ) -> None:
-        self.titles, self.vectors, self.alike, self.index = titles, vectors, alike, index
+        self.titles, self.vectors, self.alike = titles, vectors, alike
         self.catalogue, self._exact = titles.catalogue, Exact(vectors)
+        self._search = self._exact.search if index is None else partial(index.search, self._exact)
         self._plain = NO_BONUS if usable.all() else np.where(usable, 0, -np.inf).astype(np.float32)
         self._meets = lru_cache(32)(lambda condition: meets(self.catalogue, condition))
 
@@ -70,13 +71,11 @@ class Shelf:
         return np.where(allowed, self._plain if len(self._plain) else np.float32(0), np.float32(-np.inf))
 
     def _size(self, k: int) -> int:
+        if type(k) is int and 0 <= k <= len(self.vectors):
+            return k
         if k < 0 or k % 1:
             raise InputError(f"k is {k}; give a whole number, 0 or more")
         return min(int(k), len(self.vectors))
-
-    def _search(self, query: Floats, skip: Ints, bonus: Floats, k: int) -> tuple[Ints, Floats]:
-        found = self.index and self.index.search(self.vectors, query, skip, bonus, k)
-        return found or self._exact.search(query, skip, bonus, k)
 
     def one(self, query: Floats, skip: Ints, k: int, options: Options) -> tuple[Ints, Floats]:
         """The rows and scores of one list."""

@@ -49,7 +49,10 @@ class Titles:
 
     def find(self, name: object) -> int:
         """The row of an id, or of a title in any letter case, with or without its year."""
-        row = self.catalogue.vocabulary.index.get(text := as_id(name))
+        index = self.catalogue.vocabulary.index
+        if type(name) is str and (row := index.get(name)) is not None:
+            return row
+        row = index.get(text := as_id(name))
         return self._by_title(text[:MAX_TEXT]) if row is None else row
 
     def find_all(self, names: Iterable[object]) -> tuple[list[int | None], tuple[str, ...]]:
