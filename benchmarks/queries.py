@@ -12,6 +12,11 @@ from harness import DATA, movielens_likes, nearkin, peer, show
 import nearkin as nk
 
 
+def each_of(ask, asked, repeats=9):
+    """Seconds for one, timed as the peer's are."""
+    return min(timeit.repeat(lambda: [ask(it) for it in asked], number=1, repeat=repeats)) / len(asked)
+
+
 def in_python(name, data):
     model, rng = nk.Factors(dim=64).fit(data), np.random.default_rng(0)
     users, items = data.users.ids.to_numpy().astype(str), data.items.ids.to_numpy().astype(str)
@@ -34,19 +39,19 @@ def in_python(name, data):
         "20 liked items": (lambda ids: model.recommend(liked=ids), asked["asked_likes"].tolist()),
         "recommend_all": (model.recommend_all, [20]),
     }
+    vectors, everyone = model.ranking.items.vectors, model.ranking.users.vectors
+    one = each_of(lambda query: len(vectors @ query), everyone[:500])
+    batches = np.array_split(everyone, 1 + len(everyone) // 256)
+    products = {"recommend_all": each_of(lambda batch: len(batch @ vectors.T), batches, 2) * len(batches)}
     rows = []
     for query, (ask, each) in queries.items():
-        seconds = min(timeit.repeat(lambda ask=ask, each=each: [ask(it) for it in each], number=1, repeat=9))
-        seconds /= len(each)
-        rows.append(
-            {
-                "data": name,
-                "query": query,
-                "nearkin µs": seconds * 1e6,
-                "implicit µs": float(theirs[query]) * 1e6,
-                "ratio": float(theirs[query]) / seconds,
-            }
-        )
+        times = {
+            "nearkin": each_of(ask, each),
+            "implicit": float(theirs[query]),
+            "BLAS alone": products.get(query, one),
+        }
+        row = {"data": name, "query": query} | {f"{who} µs": seconds * 1e6 for who, seconds in times.items()}
+        rows.append(row | {"ratio": times["implicit"] / times["nearkin"]})
     return rows
 
 

@@ -4,8 +4,10 @@ import numpy as np
 
 from nearkin.arrays import Floats, Ints
 from nearkin.kernels.jit import kernel
+from nearkin.kernels.prefetch import prefetch
 
-NOTHING = np.float32(-np.inf)
+NOTHING, LOWEST = np.float32(-np.inf), np.finfo(np.float32).min
+AHEAD = 256  # The most vectors that are fetched before they are scored.
 DEPTH, WIDE = 16, 64  # One peak stands for DEPTH scores, and SIMD finds WIDE peaks at once.
 LANES, GROUP = 256, 8  # A block of a sketch holds this many columns (GROUP) of this many vectors (LANES).
 LONGEST = 180  # Of a vector of codes, so that two multiply within 16 bits.
@@ -60,6 +62,21 @@ def _peaks(scores: Floats, count: int) -> Floats:
 
 
 @kernel
+def _reaching(scores: Floats, peaks: Floats, bar: np.float32) -> Ints:
+    """Where the scores reach the bar. Both loops write at every step, as a branch would often be mispredicted."""
+    lanes, hot = np.empty(len(peaks), np.uint32), 0
+    for lane in range(len(peaks)):
+        lanes[np.uint64(hot)] = lane
+        hot += peaks[lane] >= bar
+    places, count = np.empty(hot * DEPTH, np.uint32), 0
+    for lane in lanes[:hot]:
+        for at in range(lane, len(scores), len(peaks)):
+            places[np.uint64(count)] = at
+            count += scores[np.uint64(at)] >= bar
+    return places[:count]
+
+
+@kernel
 def _offer(scores: Floats, first: int, bonus: Floats, vectors: Floats, query: Floats, rows: Ints, best: Floats) -> None:
     """Offer the heap the scores of the rows from `first` on, and strike out each that was offered.
 
@@ -71,23 +88,18 @@ def _offer(scores: Floats, first: int, bonus: Floats, vectors: Floats, query: Fl
         for at in range(len(tops)):
             floor += tops[at] / np.float32(len(tops))
     for least in (floor, NOTHING):
-        bar = max(least, best[0])
-        for lane in range(len(peaks)):
-            if peaks[lane] < bar:
-                continue
-            for at in range(lane, len(scores), len(peaks)):
-                score, row = scores[np.uint64(at)], first + at
-                if score < bar or score == NOTHING:
-                    continue
-                scores[at] = NOTHING
-                if len(query):
-                    score = bonus[row] if len(bonus) else np.float32(0)
-                    for f in range(len(query)):
-                        score += vectors[row, f] * query[f]
-                if _worse(best[0], rows[0], score, row):
-                    _sink(rows, best, len(rows), row, score)
-                    bar = max(least, best[0])
-        if least == NOTHING:
+        places = _reaching(scores, peaks, max(least, best[0], LOWEST))
+        for at in places[: AHEAD if len(query) else 0]:
+            prefetch(vectors, at)
+        for at in places:
+            score, scores[at], row = scores[at], NOTHING, first + at
+            if len(query) and score >= best[0]:
+                score = bonus[row] if len(bonus) else np.float32(0)
+                for f in range(len(query)):
+                    score += vectors[row, f] * query[f]
+            if _worse(best[0], rows[0], score, row):
+                _sink(rows, best, len(rows), row, score)
+        if best[0] >= least:
             break
 
 
