@@ -81,7 +81,7 @@ class Numbering:
     """
 
     def __init__(self) -> None:
-        self._slots, self._keys, self._count = np.empty(0, np.int32), np.empty(0, np.int64), 0
+        self._slots, self._count = np.empty((0, 2), np.int64), 0
         self._ids: list[pl.Series] = []
         self._rows = bytearray()  # It grows in place, where joining arrays would hold them all twice.
 
@@ -89,12 +89,12 @@ class Numbering:
         column = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
         rows, firsts = self._number(column.hash().to_numpy(writable=True).view(np.int64))
         # Copied, so that the few ids kept do not hold the whole batch's text in memory.
-        self._ids.append(as_ids(column.gather(firsts)) + "")
+        self._ids.append(column.gather(firsts).cast(pl.String) + "")
         self._rows += rows.data
 
     def finish(self) -> tuple[Vocabulary, Ints]:
         """The vocabulary, and the row in it of every value added."""
-        vocabulary, final = Vocabulary.numbered(pl.concat(self._ids, rechunk=True))
+        vocabulary, final = Vocabulary.numbered(as_ids(pl.concat(self._ids, rechunk=True)))
         rows = np.frombuffer(self._rows, np.int32)
         for piece in np.array_split(rows, 1 + (len(rows) >> 16)):
             piece[:] = final.take(piece)
@@ -103,15 +103,11 @@ class Numbering:
     def _number(self, keys: Ints) -> tuple[Ints, Ints]:
         from nearkin.kernels.numbering import number
 
-        before = self._count
-        if before + len(keys) > len(self._keys):
-            old, size = self._keys[:before].copy(), 1 << (before + len(keys)).bit_length()
-            self._slots, self._keys, self._count = (
-                np.full(2 * size, -1, np.int32),
-                np.empty(size, np.int64),
-                0,
-            )
-            self._number(old)
+        before, needed = self._count, int(1.3 * (self._count + len(keys)))
+        if needed > len(self._slots):
+            old = self._slots[self._slots[:, 1] >= 0]
+            self._slots, self._count = np.full((1 << needed.bit_length(), 2), -1), 0
+            self._number(old[old[:, 1].argsort(), 0])
         rows, firsts = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
-        self._count = number(keys, self._slots, self._keys, self._count, rows, firsts)
+        self._count = number(keys, self._slots, self._count, rows, firsts)
         return rows, firsts[: self._count - before]

@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from nearkin.arrays import LINE, Floats
+from nearkin.arrays import LINE, Floats, Ints
 from nearkin.kernels.jit import kernel
 
 
@@ -24,7 +24,7 @@ def _hint(_: Any, address: Any) -> Any:
 
 
 @kernel
-def prefetch(table: Floats, row: int) -> None:
+def prefetch(table: Floats | Ints, row: int) -> None:
     size = table.strides[0]
     for offset in range(0, size, LINE):
         _hint(table.ctypes.data + row * size + offset)  # type: ignore[call-arg]

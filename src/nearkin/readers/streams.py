@@ -16,7 +16,7 @@ from nearkin.errors import InputError
 from nearkin.progress import log
 
 File = Path | zipfile.Path
-BLOCK = 1 << 23
+BLOCK = 1 << 24
 _CODE_PAGES = ["cp1252", "cp1250", "cp1251", "gb18030", "big5", "cp932", "cp949"]
 _ENCODINGS = [*_CODE_PAGES, "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
