@@ -35,13 +35,7 @@ def main(folder):
             "co-liked@10": co_liked(train.items, alike),
         }
         rows.append(
-            {
-                "system": system,
-                **quality,
-                "fit s": seconds,
-                "command s": cost.seconds,
-                "peak MB": cost.megabytes,
-            }
+            {"system": system, **quality, "fit s": seconds, "command s": cost.seconds, "peak MB": cost.megabytes}
         )
 
     if "--no-keras" not in sys.argv:
@@ -51,16 +45,7 @@ def main(folder):
     log = write_log(train, folder / "links.csv")
     for preset in ("classic", "default"):
         cost = nearkin(
-            "train",
-            log,
-            "--kind",
-            "links",
-            "--min-count",
-            1,
-            "--set",
-            f"preset={preset}",
-            "-o",
-            folder / "model",
+            "train", log, "--kind", "links", "--min-count", 1, "--set", f"preset={preset}", "-o", folder / "model"
         )
         model, seconds = timed(lambda it=preset: nk.train(train, preset=it), 2)
         add(

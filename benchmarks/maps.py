@@ -46,10 +46,7 @@ TIMED = """async () => {
 
 def race(vectors: np.ndarray) -> None:
     truth, seconds = nearest(vectors, 10)[0], {}
-    for name, lay_out in {
-        "nearkin": layout,
-        "openTSNE": TSNE(n_jobs=thread_count(), random_state=0).fit,
-    }.items():
+    for name, lay_out in {"nearkin": layout, "openTSNE": TSNE(n_jobs=thread_count(), random_state=0).fit}.items():
         start = time.perf_counter()
         places = np.array(lay_out(vectors))
         seconds[name] = time.perf_counter() - start

@@ -26,12 +26,7 @@ def in_python(name, data):
         "asked_likes": np.array([rng.choice(items, 20, replace=False) for _ in range(500)]),
     }
     theirs = peer(
-        "implicit_queries",
-        {"factors": 64, "iterations": 3},
-        data.pairs,
-        user_ids=users,
-        item_ids=items,
-        **asked,
+        "implicit_queries", {"factors": 64, "iterations": 3}, data.pairs, user_ids=users, item_ids=items, **asked
     )[0]
     queries = {
         "recommend": (model.recommend, asked["asked_users"].tolist()),
@@ -81,10 +76,7 @@ def from_the_shell(folder):
         for words in commands
     ]
     cold = {**os.environ, "NUMBA_CACHE_DIR": str(folder / "empty")}
-    return [
-        *rows,
-        {"command": "demo, with nothing compiled yet", "s": nearkin("demo", cwd=folder, env=cold).seconds},
-    ]
+    return [*rows, {"command": "demo, with nothing compiled yet", "s": nearkin("demo", cwd=folder, env=cold).seconds}]
 
 
 if __name__ == "__main__":

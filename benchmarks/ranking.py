@@ -79,14 +79,7 @@ def compare(work, folder):
 
 def plot(results):
     figure, panels = plt.subplots(1, len(results), figsize=(15, 3.9), layout="constrained")
-    marks = {
-        "implicit, d": "v",
-        "implicit, t": "^",
-        "irspack": "s",
-        "lightfm": "D",
-        "one ALS": "o",
-        "auto": "*",
-    }
+    marks = {"implicit, d": "v", "implicit, t": "^", "irspack": "s", "lightfm": "D", "one ALS": "o", "auto": "*"}
     for panel, (work, rows) in zip(panels, results.items(), strict=True):
         for at, (start, mark) in enumerate(marks.items()):
             for row in (row for row in rows if row["system"].startswith(start)):

@@ -29,10 +29,7 @@ def accuracy(data, folder):
     small = folder / "ml-100k"
     u1 = (nk.read(small / name, items=small / "u.item", users=small / "u.user") for name in ("u1.base", "u1.test"))
     rows = [{"split": f"MovieLens-1M, seed {seed}", **row} for seed, row in enumerate(rows)]
-    rows += [
-        {"split": "mean", **mean},
-        {"split": "MovieLens-100K u1", "RMSE": figure(nk.compare(*u1), "rmse")},
-    ]
+    rows += [{"split": "mean", **mean}, {"split": "MovieLens-100K u1", "RMSE": figure(nk.compare(*u1), "rmse")}]
     show("auto on ratings", rows)
 
 
@@ -47,11 +44,7 @@ def speed(data):
 
     for label, name, settings in (
         ("Surprise SVD, defaults", "surprise", {}),
-        (
-            "Surprise SVD, 40 epochs, penalty 0.05",
-            "surprise",
-            {"n_epochs": 40, "reg_all": 0.05, "lr_all": 0.007},
-        ),
+        ("Surprise SVD, 40 epochs, penalty 0.05", "surprise", {"n_epochs": 40, "reg_all": 0.05, "lr_all": 0.007}),
         ("myFM, width 32, 50 sweeps", "myfm", {"rank": 32, "sweeps": 50}),
     ):
         found, cost = peer(name, settings, train.pairs, **asked)

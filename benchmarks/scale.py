@@ -88,21 +88,14 @@ def ids(_):
             for n in (1, 3)
         ]
         rows.append({"users, and items": f"{count:,}", "s an epoch": (times[1] - times[0]) / 2})
-    show(
-        "links on 2 million pairs",
-        [row | {"ratio": row["s an epoch"] / rows[0]["s an epoch"]} for row in rows],
-    )
+    show("links on 2 million pairs", [row | {"ratio": row["s an epoch"] / rows[0]["s an epoch"]} for row in rows])
 
 
 def million(folder):
     log = generated.write(folder / "wide", 30_000_000, 500_000, 1_000_000)
     cost = nearkin("train", log, *FACTORS, "-o", folder / "model")
     model, seconds = timed(lambda: nk.load(folder / "model"))
-    exact, rng, rows = (
-        nk.Model(**vars(nk.load(folder / "model")) | {"indexes": {}}),
-        np.random.default_rng(1),
-        [],
-    )
+    exact, rng, rows = (nk.Model(**vars(nk.load(folder / "model")) | {"indexes": {}}), np.random.default_rng(1), [])
     for query, side in (("recommend", model.users), ("similar", model.items)):
         asked = side.ids[rng.choice(len(side), 300)].to_list()
         (fast, quick), (right, slow) = (

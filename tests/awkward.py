@@ -35,10 +35,7 @@ def dataset():
         "genre": ["Rockets"] * 8 + ["Baking"] * 8,
         "year": range(1990, 2006),
     }
-    users = {
-        "id": [f"reader-{user}" for user in range(80)],
-        "town": ["Northville"] * 40 + ["Southville"] * 40,
-    }
+    users = {"id": [f"reader-{user}" for user in range(80)], "town": ["Northville"] * 40 + ["Southville"] * 40}
     log = pl.DataFrame(rows, ["user", "item", "rating"], orient="row")
     return read(log, items=pl.DataFrame(items), users=pl.DataFrame(users))
 

@@ -164,12 +164,7 @@ def test_a_dump_larger_than_the_disk_is_refused(server):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [
-        ("ml-2m", "ml-100k, ml-1m"),
-        ("../enwiki", "cannot download"),
-        ("zzwiki", "nothing at"),
-        ("ml-1m", "layout"),
-    ],
+    [("ml-2m", "ml-100k, ml-1m"), ("../enwiki", "cannot download"), ("zzwiki", "nothing at"), ("ml-1m", "layout")],
 )
 def test_mistakes_get_a_plain_error(server, name, message):
     server.files["/ml-1m.zip.md5"] = b"<html>Sign in</html>"

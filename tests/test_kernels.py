@@ -19,10 +19,7 @@ seeds = st.integers(0, 2**32)
 
 
 def random_pairs(rng, height, width, count):
-    rows, cols = (
-        rng.integers(height, size=count, dtype=np.int32),
-        rng.integers(width, size=count, dtype=np.int32),
-    )
+    rows, cols = (rng.integers(height, size=count, dtype=np.int32), rng.integers(width, size=count, dtype=np.int32))
     return Pairs.merge(rows, cols, rng.random(count, np.float32), None, (height, width), add=True)
 
 

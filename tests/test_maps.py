@@ -192,10 +192,7 @@ def test_mistakes_are_named(model, call, message):
 
 def test_the_command_writes_maps_and_charts(model, tmp_path):
     model.save(tmp_path / "model")
-    for name, options in (
-        ("map.html", ["--color", "year", "--dims", "3"]),
-        ("near.svg", ["--neighbours", "A1"]),
-    ):
+    for name, options in (("map.html", ["--color", "year", "--dims", "3"]), ("near.svg", ["--neighbours", "A1"])):
         result = CliRunner().invoke(app, ["map", str(tmp_path / "model"), "-o", str(tmp_path / name), *options])
         assert result.exit_code == 0, result.exception
     assert '"dims":3' in (tmp_path / "map.html").read_text("utf-8")

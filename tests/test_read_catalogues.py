@@ -82,10 +82,7 @@ def test_the_id_column_is_the_one_that_the_log_uses():
 
 @pytest.mark.parametrize(
     ("text", "columns"),
-    [
-        ("ref,colour\ntea,red\ncup,blue\n", ["id", "colour"]),
-        ("tea,Green tea\ncup,Big cup\n", ["id", "title"]),
-    ],
+    [("ref,colour\ntea,red\ncup,blue\n", ["id", "colour"]), ("tea,Green tea\ncup,Big cup\n", ["id", "title"])],
 )
 def test_the_logs_ids_tell_a_header_from_a_first_row(tmp_path, text, columns):
     (tmp_path / "things.csv").write_text(text)

@@ -130,8 +130,7 @@ def test_no_first_row_is_lost_as_a_header(tmp_path_factory, separator, rows):
 
 @given(
     st.lists(
-        st.lists(st.integers(0, 40) | st.integers(), max_size=30).map(lambda v: [n % 2**62 for n in v]),
-        min_size=1,
+        st.lists(st.integers(0, 40) | st.integers(), max_size=30).map(lambda v: [n % 2**62 for n in v]), min_size=1
     )
 )
 def test_numbering_in_batches_agrees_with_a_vocabulary(batches):

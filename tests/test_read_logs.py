@@ -72,12 +72,7 @@ def test_a_shops_export(load):
     assert (data.kind, data.items.ids.to_list()) == ("events", ["22752", "85123A"])
     assert data.pairs.value.tolist() == [1, 10]
     assert data.log.time[0] == data.log.time[2] == datetime(2010, 12, 1, 8, 26, tzinfo=UTC).timestamp()
-    for note in (
-        "1 row with no user",
-        "1 row with a value of zero or less",
-        "blank time as the oldest",
-        "'UnitPrice'",
-    ):
+    for note in ("1 row with no user", "1 row with a value of zero or less", "blank time as the oldest", "'UnitPrice'"):
         assert note in told(data)
 
 
@@ -141,22 +136,8 @@ def test_a_table_of_words_keeps_its_first_row(load):
 @pytest.mark.parametrize(
     "date",
     [
-        *(
-            "2024-01-31",
-            "31/01/2024",
-            "1/31/24",
-            "31.01.2024 00:00",
-            "2024/01/31",
-            "31-Jan-2024",
-            "January 31, 2024",
-        ),
-        *(
-            "2024-01-31T01:00:00+01:00",
-            "2024-01-31T00:00:00.000Z",
-            "1/31/2024 12:00 AM",
-            "2024年1月31日",
-            "20240131",
-        ),
+        *("2024-01-31", "31/01/2024", "1/31/24", "31.01.2024 00:00", "2024/01/31", "31-Jan-2024", "January 31, 2024"),
+        *("2024-01-31T01:00:00+01:00", "2024-01-31T00:00:00.000Z", "1/31/2024 12:00 AM", "2024年1月31日", "20240131"),
         *("1706659200", "1706659200000", "45322", "Wed, 31 Jan 2024 00:00:00 GMT", "2024-01-31 00:00:00 UTC"),
     ],
 )
@@ -220,16 +201,8 @@ def test_an_edge_list_without_a_header(load):
 
 def test_wikipedia_records(load):
     boxes = {
-        "Dune": {
-            "genre": "Science fiction novel < !-- why -- >",
-            "country": "USA",
-            "pub_date": "August 1965",
-        },
-        "Solaris: A Novel": {
-            "genre": "science fiction<br>Satire",
-            "country": "Poland (1961)",
-            "image": "a.jpg",
-        },
+        "Dune": {"genre": "Science fiction novel < !-- why -- >", "country": "USA", "pub_date": "August 1965"},
+        "Solaris: A Novel": {"genre": "science fiction<br>Satire", "country": "Poland (1961)", "image": "a.jpg"},
         "Wikipedia:Sandbox": {},
     }
     links = ["Space_travel#History", "space travel", "Hardcover"]

@@ -37,16 +37,10 @@ def listed(reply):
         ("recommend?liked=A1&only=A1&only=B1&only=B2&exclude=B2", {"liked": ["A1"], "only": ["B1"]}),
         ("recommend?user=reader-1&only=", {"user": "reader-1", "only": []}),
         ("recommend?user=reader-1&include_seen=1&k=16", {"user": "reader-1", "include_seen": True, "k": 16}),
-        (
-            "recommend?liked=A1&popularity=0.5&variety=.2",
-            {"liked": ["A1"], "popularity": 0.5, "variety": 0.2},
-        ),
+        ("recommend?liked=A1&popularity=0.5&variety=.2", {"liked": ["A1"], "popularity": 0.5, "variety": 0.2}),
         ("similar?item=book+b1&where=year>=2000", {"item": "B1", "where": ["year>=2000"]}),
         ("similar?item=reader-1&among=users", {"item": "reader-1", "among": "users"}),
-        (
-            "similar?feature=genre=Baking&link=reader-50",
-            {"features": {"genre": "Baking"}, "links": ["reader-50"]},
-        ),
+        ("similar?feature=genre=Baking&link=reader-50", {"features": {"genre": "Baking"}, "links": ["reader-50"]}),
         ("audience?item=A1&k=5", {"item": "A1", "k": 5}),
         ("search?q=火箭", {"text": "火箭"}),
     ],

@@ -41,10 +41,7 @@ def test_text_cnn_ignores_padding(rng, length):
     expected = [
         np.concatenate(
             [
-                np.max(
-                    [0 * bias, *(row[at : at + size].ravel() @ weights + bias for at in range(n - size + 1))],
-                    0,
-                )
+                np.max([0 * bias, *(row[at : at + size].ravel() @ weights + bias for at in range(n - size + 1))], 0)
                 for size, (weights, bias) in enumerate(filters, 1)
             ]
         )
@@ -203,13 +200,7 @@ def test_early_stopping_returns_the_best_epoch():
     held = batches.hold_out(data.pairs, np.random.default_rng(0))[1]
     errors = model.rating.scores(held.rows, held.cols) - held.value
     assert np.mean(errors**2) == pytest.approx(min(curve), rel=1e-4)
-    assert list(model.report.curve[0]) == [
-        "epoch",
-        "train",
-        "validation",
-        "ranking_train",
-        "ranking_validation",
-    ]
+    assert list(model.report.curve[0]) == ["epoch", "train", "validation", "ranking_train", "ranking_validation"]
 
 
 @pytest.mark.parametrize("calls", [3, 9], ids=["in the ratings", "in the ranking"])

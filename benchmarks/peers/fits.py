@@ -101,10 +101,7 @@ def surprise(matrix, given, **settings):
 
     rows = matrix.tocoo()
     frame = pd.DataFrame({"user": rows.row, "item": rows.col, "rating": rows.data})
-    train, model = (
-        Dataset.load_from_df(frame, Reader()).build_full_trainset(),
-        SVD(random_state=0, **settings),
-    )
+    train, model = (Dataset.load_from_df(frame, Reader()).build_full_trainset(), SVD(random_state=0, **settings))
     seconds = _seconds(lambda: model.fit(train))
     asked = zip(given["user"].tolist(), given["item"].tolist(), strict=True)
     return {"predicted": [model.predict(*pair).est for pair in asked], "seconds": seconds}
@@ -126,10 +123,7 @@ def myfm(matrix, given, rank, sweeps):
     model, groups = MyFMRegressor(rank=rank, random_seed=0), [*matrix.shape, *matrix.shape[::-1]]
     options = {"n_iter": sweeps, "n_kept_samples": sweeps - 5, "group_shapes": groups}
     seconds = _seconds(lambda: model.fit(None, rows.data, blocks(rows.row, rows.col), **options))
-    return {
-        "predicted": model.predict(None, blocks(given["user"], given["item"])).clip(1, 5),
-        "seconds": seconds,
-    }
+    return {"predicted": model.predict(None, blocks(given["user"], given["item"])).clip(1, 5), "seconds": seconds}
 
 
 def keras_links(matrix, _):
@@ -151,21 +145,14 @@ def keras_links(matrix, _):
             yield (book, link), label
 
     keras.utils.set_random_seed(0)
-    inputs, tables = (
-        [keras.Input(()) for _ in "bl"],
-        [keras.layers.Embedding(size, 50) for size in matrix.shape],
-    )
+    inputs, tables = ([keras.Input(()) for _ in "bl"], [keras.layers.Embedding(size, 50) for size in matrix.shape])
     cosine = keras.layers.Dot(1, normalize=True)([table(it) for table, it in zip(tables, inputs, strict=True)])
     output = keras.layers.Dense(1, "sigmoid")
     model = keras.Model(tuple(inputs), output(cosine))
     model.compile("adam", "binary_crossentropy")
     seconds = _seconds(lambda: model.fit(batches(), epochs=15, steps_per_epoch=len(pairs) // 1024, verbose=0))
     sign = np.sign(output.get_weights()[0].item())
-    return {
-        "books": tables[0].get_weights()[0],
-        "links": sign * tables[1].get_weights()[0],
-        "seconds": seconds,
-    }
+    return {"books": tables[0].get_weights()[0], "links": sign * tables[1].get_weights()[0], "seconds": seconds}
 
 
 if __name__ == "__main__":

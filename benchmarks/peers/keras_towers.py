@@ -84,10 +84,7 @@ def main(path: str, test_pairs: str) -> None:
     keras.utils.set_random_seed(0)
     inputs, ratings = examples(path)
     test = pd.MultiIndex.from_frame(pd.read_csv(test_pairs))
-    held, rating = (
-        ratings.set_index(["user", "item"]).index.isin(test),
-        ratings["rating"].to_numpy(np.float32),
-    )
+    held, rating = (ratings.set_index(["user", "item"]).index.isin(test), ratings["rating"].to_numpy(np.float32))
     training, testing = ({name: values[rows] for name, values in inputs.items()} for rows in (~held, held))
     model = network(inputs)
     model.compile(keras.optimizers.Adam(0.001), "mse")

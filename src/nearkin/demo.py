@@ -19,9 +19,7 @@ ABOUT = "Written by nearkin demo. The books are real and their themes are model-
 
 def _rows(hits: Hits) -> pl.DataFrame:
     rows = pl.DataFrame(
-        [(hit.title, hit.score, "; ".join(hit.because)) for hit in hits],
-        ["title", "score", "because"],
-        orient="row",
+        [(hit.title, hit.score, "; ".join(hit.because)) for hit in hits], ["title", "score", "because"], orient="row"
     )
     return rows if any(hit.because for hit in hits) else rows.drop("because")
 
@@ -30,16 +28,7 @@ def _claim(folder: Path) -> None:
     """Only an empty folder, or an earlier demo's, is written to."""
     mark = folder / MARK
     if folder.exists() and any(folder.iterdir()) and not (mark.is_file() and mark.read_bytes() == ABOUT.encode()):
-        for name in (
-            MARK,
-            "books.csv",
-            "ratings.csv",
-            "links.csv",
-            "map.html",
-            "map.png",
-            "model",
-            "links-model",
-        ):
+        for name in (MARK, "books.csv", "ratings.csv", "links.csv", "map.html", "map.png", "model", "links-model"):
             if (folder / name).exists():
                 raise InputError(f"the demo would replace {folder / name}; give another folder with -o")
     check_target(folder / "model")
@@ -60,10 +49,7 @@ def run(folder: Path) -> Iterator[tuple[str, pl.DataFrame]]:
     model = nk.train(ratings)
     model.save(folder / "model")
     yield f"Books like {BOOK}, from the ratings", _rows(model.similar(BOOK, 5))
-    yield (
-        f"For someone who likes {' and '.join(LIKED)}",
-        _rows(model.recommend(liked=LIKED, k=5, explain=True)),
-    )
+    yield (f"For someone who likes {' and '.join(LIKED)}", _rows(model.recommend(liked=LIKED, k=5, explain=True)))
 
     linked = nk.train(nk.read(folder / "links.csv", items=folder / "books.csv"))
     linked.save(folder / "links-model")

@@ -125,12 +125,7 @@ def evaluate(
         held = _read(test, reading.keywords(kind=dataset.kind, min_count=1))
     else:
         dataset, held = nk.split(dataset, split, test=share, at=at, seed=training.seed)
-        log.info(
-            "%s split: %s rows to train on, %s to test on",
-            dataset.split,
-            f"{len(dataset):,}",
-            f"{len(held):,}",
-        )
+        log.info("%s split: %s rows to train on, %s to test on", dataset.split, f"{len(dataset):,}", f"{len(held):,}")
     scores = nk.compare(dataset, held, model or ["auto"], k, **training.keywords())
     emit(scores if out.json or out.output else side_by_side(scores), out)
 

@@ -55,8 +55,7 @@ class Reading:
     date_order: Annotated[Literal["dmy", "mdy"] | None, Option(help="How to read 01/02/2024.")] = None
     min_count: Annotated[int | None, Option(help="Keep links that this many pages use.  [default: 4]")] = None
     stop_list: Annotated[
-        list[str] | None,
-        Option(metavar="LINK", help="A link to drop, in place of the usual ones; * matches anything."),
+        list[str] | None, Option(metavar="LINK", help="A link to drop, in place of the usual ones; * matches anything.")
     ] = None
     lowercase: Annotated[bool, Option(help="Merge links that differ only in letter case.")] = True
 

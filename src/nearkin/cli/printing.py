@@ -25,14 +25,7 @@ def as_rows(query: str, hits: Hits, explain: bool = False) -> pl.DataFrame:
     if hits.fallback:
         log.warning("fallback: the model knows nothing about %r, so this list is of what is popular", query)
     rows = [(query, rank, id, title, score, list(why)) for rank, (id, title, score, why) in enumerate(hits, 1)]
-    schema: Any = {
-        "query": str,
-        "rank": int,
-        "id": str,
-        "title": str,
-        "score": pl.Float32,
-        "because": pl.List(str),
-    }
+    schema: Any = {"query": str, "rank": int, "id": str, "title": str, "score": pl.Float32, "because": pl.List(str)}
     return pl.DataFrame(rows, schema, orient="row").drop([] if explain else ["because"])
 
 

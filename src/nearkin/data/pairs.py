@@ -24,13 +24,7 @@ class Pairs:
 
     @classmethod
     def merge(
-        cls,
-        rows: Ints,
-        cols: Ints,
-        value: Floats | None,
-        age: Floats | None,
-        shape: tuple[int, int],
-        add: bool,
+        cls, rows: Ints, cols: Ints, value: Floats | None, age: Floats | None, shape: tuple[int, int], add: bool
     ) -> Self:
         """Group a log's rows. Repeats are added up, or else the youngest wins, then the last given."""
         from nearkin.kernels.grouping import group, tally

@@ -10,11 +10,7 @@ def lines(data: Source) -> list[str]:
     """How it was read, and its size."""
     pairs = int(data.graph.users.degrees.sum())
     users, items = (f"{len(side):,} {side.noun}s" for side in (data.users, data.items))
-    rule = {
-        "ratings": "the latest rating stands",
-        "events": "their counts are added up",
-        "links": "each counts once",
-    }
+    rule = {"ratings": "the latest rating stands", "events": "their counts are added up", "links": "each counts once"}
     merged = [f"merged {len(data) - pairs:,} rows that repeat a pair: {rule[data.kind]}"] * (pairs < len(data))
     return [*data.notes, *merged, f"{data.kind}: {pairs:,} pairs of {users} and {items}"]
 

@@ -79,11 +79,7 @@ def softmax_steps(
     sharpness = ONE / temperature
     for block in range(len(rivals)):
         first = block * BLOCK
-        mine, theirs, wrong = (
-            query_rows[first : first + BLOCK],
-            key_rows[first : first + BLOCK],
-            rivals[block],
-        )
+        mine, theirs, wrong = (query_rows[first : first + BLOCK], key_rows[first : first + BLOCK], rivals[block])
         size = len(mine)
         _gather(queries, mine, batch)
         _gather(keys, theirs, right)
@@ -113,13 +109,7 @@ def softmax_steps(
 
 @kernel
 def sigmoid_steps(
-    queries: Floats,
-    keys: Floats,
-    query_rows: Ints,
-    key_rows: Ints,
-    label: Floats,
-    unit: Floats,
-    rate: np.float32,
+    queries: Floats, keys: Floats, query_rows: Ints, key_rows: Ints, label: Floats, unit: Floats, rate: np.float32
 ) -> None:
     """Lower the cross-entropy of sigmoid(unit[0] * cosine + unit[1]) against each pair's label, 1 or 0."""
     dim = queries.shape[1] - 1

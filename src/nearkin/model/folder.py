@@ -67,12 +67,7 @@ def write(tree: Any, path: StrPath) -> None:
     data, is_new = folder / f"data-{secrets.token_hex(6)}", not folder.exists()
     try:
         data.mkdir(parents=True)
-        manifest = {
-            "format": "nearkin",
-            "version": FORMAT,
-            "data": data.name,
-            "model": _store(tree, "", data),
-        }
+        manifest = {"format": "nearkin", "version": FORMAT, "data": data.name, "model": _store(tree, "", data)}
         with replacing(folder / MANIFEST) as draft:
             draft.write_text(json.dumps(manifest, indent=1), "utf-8")
     except BaseException as error:

@@ -99,11 +99,7 @@ def indexed(model: "Model") -> "Model":
     rng, alike = np.random.default_rng(0), model.neighbours.vectors
     users, items = (rng.choice(np.flatnonzero(degrees), 200) for degrees in (model.seen.degrees, model.support))
     asked = {
-        "ranking": (
-            model.ranking.items.vectors,
-            model.ranking.users.vectors[users],
-            [*map(model.seen.of, users)],
-        ),
+        "ranking": (model.ranking.items.vectors, model.ranking.users.vectors[users], [*map(model.seen.of, users)]),
         "neighbours": (alike, alike[items], [*items.astype(np.int32)[:, None]]),
     }
     indexes = {}

@@ -76,12 +76,7 @@ class Lists:
 
         query, rank = np.nonzero(rows >= 0)
         listed, found = self.popular.catalogue, rows[query, rank]
-        columns = {
-            "query": names[query],
-            "rank": rank + 1,
-            "id": listed.ids[found],
-            "title": listed.titles[found],
-        }
+        columns = {"query": names[query], "rank": rank + 1, "id": listed.ids[found], "title": listed.titles[found]}
         frame = pl.DataFrame(columns | {"score": scores[query, rank]})
         if not options.get("explain"):
             return frame

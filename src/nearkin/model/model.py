@@ -137,12 +137,7 @@ class Model:
         return self.for_items.one(self.item_titles.find(item), k, options)
 
     def recommend_all(
-        self,
-        k: int = 10,
-        *,
-        users: Iterable[Any] | None = None,
-        workers: Workers = LOCAL,
-        **options: Unpack[Options],
+        self, k: int = 10, *, users: Iterable[Any] | None = None, workers: Workers = LOCAL, **options: Unpack[Options]
     ) -> pl.DataFrame:
         """A list for every user, or for these `users`, in the columns query, rank, id, title and score."""
         return self.for_users.frame(users, k, options, workers)
@@ -171,12 +166,7 @@ class Model:
         return Points(lists.asking.catalogue, lists.shelf.vectors, lists.asking.support)
 
     def update(
-        self,
-        data: Dataset | None = None,
-        *,
-        items: Any = None,
-        users: Any = None,
-        forget: Iterable[Any] = (),
+        self, data: Dataset | None = None, *, items: Any = None, users: Any = None, forget: Iterable[Any] = ()
     ) -> "Model":
         """A new model with more pairs, more `items` and `users` (tables with an `id`), or some users forgotten.
 

@@ -57,13 +57,7 @@ class Rule:
 
     @classmethod
     def for_likes(
-        cls,
-        vectors: Floats,
-        degrees: Ints,
-        features: Any,
-        penalty: Floats,
-        ridge: float = 0,
-        length: float = 0,
+        cls, vectors: Floats, degrees: Ints, features: Any, penalty: Floats, ridge: float = 0, length: float = 0
     ) -> Self:
         """The rule for vectors that rank."""
         weights = regress(features, vectors, degrees > 0)[0]

@@ -82,11 +82,5 @@ def like_users(model: "Model") -> Lists:
     placed = _placed(vectors, users.support)
     shelf = None if vectors is None else Shelf(users, vectors, placed, vectors)
     return Lists(
-        users,
-        vectors,
-        placed,
-        None,
-        shelf,
-        _popular(users, users.support),
-        partial(reasons.users_share, model),
+        users, vectors, placed, None, shelf, _popular(users, users.support), partial(reasons.users_share, model)
     )

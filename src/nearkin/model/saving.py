@@ -27,15 +27,7 @@ def load(path: StrPath) -> Model:
     try:
         model = _model(folder.read(path))
         _check(model)
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        pl.exceptions.PolarsError,
-    ) as error:
+    except (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, pl.exceptions.PolarsError) as error:
         cause = str(error).partition("\n")[0]
         raise ModelError(f"the model {path} is damaged or cut off ({cause}); copy or train it again") from None
     return model

@@ -83,10 +83,7 @@ class Titles:
             known = {key for column in columns for key in found[column]}
             if unknown := [text for text, key in zip(others, keys, strict=True) if key not in known]:
                 log.warning(
-                    "a filter names %d unknown %s(s), such as %r",
-                    len(unknown),
-                    self.catalogue.noun,
-                    unknown[0],
+                    "a filter names %d unknown %s(s), such as %r", len(unknown), self.catalogue.noun, unknown[0]
                 )
         return np.array(rows, np.int32)
 

@@ -84,12 +84,7 @@ def _cut_quickly(block: bytes, mark: str, schema: dict[str, type[pl.String]]) ->
 
 
 def _cut_carefully(
-    name: str,
-    block: bytes,
-    mark: str,
-    schema: dict[str, type[pl.String]],
-    line: int,
-    frame: pl.DataFrame | None,
+    name: str, block: bytes, mark: str, schema: dict[str, type[pl.String]], line: int, frame: pl.DataFrame | None
 ) -> pl.DataFrame:
     if frame is not None:  # Only the line numbers are in doubt, as some values hold line breaks.
         spans = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True)) + 1

@@ -15,20 +15,7 @@ from nearkin.readers.records import holds_records
 from nearkin.readers.streams import File, plain_name
 from nearkin.readers.tables import Format, open_table
 
-_SUFFIXES = {
-    ".csv",
-    ".tsv",
-    ".tab",
-    ".txt",
-    ".dat",
-    ".json",
-    ".jsonl",
-    ".ndjson",
-    ".parquet",
-    ".pq",
-    ".xlsx",
-    ".xls",
-}
+_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".xlsx", ".xls"}
 _HELD_OUT = {"test", "testing", "testset", "valid", "validation", "val", "dev", "holdout", "heldout", "eval"}
 
 

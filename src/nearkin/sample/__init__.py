@@ -23,11 +23,7 @@ def write(folder: Path) -> None:
     """Write `books.csv`, `ratings.csv` and `links.csv`, the same every time."""
     books = pl.read_csv(files(__name__).joinpath("books.csv").read_bytes())
     traits = _traits(books)
-    tables = {
-        "books": books,
-        "ratings": _ratings(books["id"], traits),
-        "links": traits.select("book", "link"),
-    }
+    tables = {"books": books, "ratings": _ratings(books["id"], traits), "links": traits.select("book", "link")}
     for name, table in tables.items():
         with replacing(folder / f"{name}.csv") as draft:
             table.write_csv(draft)

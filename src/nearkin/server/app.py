@@ -25,12 +25,7 @@ from nearkin.server.questions import Audience, Batch, Predict, Question, Recomme
 from nearkin.server.replies import Health, Listing, Listings, Predictions, Problem
 
 QUESTIONS: list[tuple[str, Any, Any, str]] = [
-    (
-        "/recommend",
-        Recommend,
-        Listing,
-        "Items for a user, or for anyone described by likes, ratings or features",
-    ),
+    ("/recommend", Recommend, Listing, "Items for a user, or for anyone described by likes, ratings or features"),
     ("/similar", Similar, Listing, "The nearest neighbours of an item, or of a new one"),
     ("/audience", Audience, Listing, "The users who would like an item, or the links that it lacks"),
     ("/predict", Predict, Predictions, "The rating of each pair"),

@@ -110,12 +110,7 @@ class Predict(Question):
         users, items = model.users.vocabulary, model.items.vocabulary
         pairs = zip(self.user, self.item, model.predict(self.user, self.item).tolist(), strict=True)
         results = [
-            {
-                "user": user,
-                "item": item,
-                "prediction": value,
-                "fallback": user not in users or item not in items,
-            }
+            {"user": user, "item": item, "prediction": value, "fallback": user not in users or item not in items}
             for user, item, value in pairs
         ]
         return {"results": results}

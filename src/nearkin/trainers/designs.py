@@ -79,12 +79,7 @@ def designs(inputs: Inputs, coordinates: int, rng: np.random.Generator) -> list[
     for at, (degrees, features) in enumerate(zip(inputs.degrees, inputs.features, strict=True)):
         pooled, basis, trained = across(at, spectra[1 - at]), _basis(features, rng), degrees > 0
         size = float(np.linalg.norm(pooled) / trained.sum() ** 0.5) or 1.0
-        columns = [
-            np.ones_like(scales[at]),
-            np.log1p(degrees, dtype=np.float32),
-            features @ basis,
-            pooled / size,
-        ]
+        columns = [np.ones_like(scales[at]), np.log1p(degrees, dtype=np.float32), features @ basis, pooled / size]
         bands = 2 + np.log2(1 + np.arange(count) / 16).astype(int)
         groups = np.concatenate([[0, 0], np.ones(basis.shape[1], int), bands])
         context = scales[1 - at] * spectra[1 - at] / size

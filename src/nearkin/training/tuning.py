@@ -29,8 +29,7 @@ def tune(data: Source, given: Factors, budget: float | None) -> tuple[Factors, d
     validation = Validation.of(data, given.seed) if budget != 0 else None
     if validation is None:
         log.info(
-            "auto: %s, so settings follow rules of thumb",
-            "no budget" if budget == 0 else "too few rows to tune on",
+            "auto: %s, so settings follow rules of thumb", "no budget" if budget == 0 else "too few rows to tune on"
         )
         return given, {}
     start = replace(given.settled(validation.data), blend=0.0)
