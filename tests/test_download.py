@@ -7,9 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from nearkin.download import download, transfer
 from nearkin.errors import NearkinError
-from nearkin.readers import transfer
-from nearkin.readers.download import download
 
 ARCHIVE = random.Random(0).randbytes(50_000)
 

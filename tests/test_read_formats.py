@@ -161,6 +161,17 @@ def test_encodings(tmp_path, encoding, rows):
 def test_an_encoding_can_be_given(tmp_path):
     (path := tmp_path / "log.csv").write_bytes("user,item\nΝίκος,Ιλιάδα\n".encode("cp1253"))
     assert rows_of(read(path, encoding="cp1253")) == [("Νίκος", "Ιλιάδα")]
+    with pytest.raises(InputError, match="'greeek' is not known"):
+        read(path, encoding="greeek")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_the_first_accent_may_come_late(tmp_path, monkeypatch, encoding, pack):
+    monkeypatch.setattr(streams, "BLOCK", 64)
+    rows = [*((f"u{at}", "tea") for at in range(50)), ("Zoë", "Crème brûlée"), ("u50", "tea")]
+    (path := tmp_path / "log.csv").write_bytes(pack("\r\n".join(map(",".join, [NAMES[:2], *rows])).encode(encoding)))
+    assert rows_of(read(path)) == rows
 
 
 @pytest.mark.parametrize(

@@ -212,7 +212,7 @@ def test_wikipedia_records(load):
         {"id": "Dune", "year": 1965, "genre": ["Science fiction"], "country": "United States"},
         {"id": "Solaris: A Novel", "year": None, "genre": ["Science fiction", "Satire"], "country": "Poland"},
     ]
-    assert "not articles" in told(data)
+    assert "left out 1 page outside the articles" in told(data)
 
 
 @pytest.mark.parametrize(

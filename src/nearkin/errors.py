@@ -25,6 +25,12 @@ class UnknownIdError(NearkinError, LookupError):
         self.matches = list(matches)
 
 
+def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
+    """Refuse a value that is neither None nor one of the choices."""
+    if value is not None and value not in choices:
+        raise InputError(f"{option} cannot be {value!r} here; give {' or '.join(map(repr, choices))}")
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

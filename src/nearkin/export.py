@@ -11,6 +11,7 @@ from nearkin.errors import InputError
 from nearkin.files import StrPath, replacing
 from nearkin.model import Among, Model
 from nearkin.progress import log
+from nearkin.wording import counted
 
 Format = Literal["parquet", "projector", "word2vec"]
 PROJECTOR_CONFIG = """embeddings {
@@ -31,7 +32,7 @@ def export(model: Model, path: StrPath, format: Format = "parquet", among: Among
     catalogue, vectors, _ = model.points(among)
     placed = np.asarray(vectors.any(axis=1))
     if not placed.all():
-        log.warning("left out %d %s(s) with no vector, for lack of pairs", (~placed).sum(), catalogue.noun)
+        log.warning("left out %s with no vector, for lack of pairs", counted((~placed).sum(), catalogue.noun))
     table = catalogue.table.select("id", catalogue.titles, pl.exclude("id", "title")).filter(placed)
     writers[format](table, pl.Series("vector", vectors[placed]), Path(path))
     return table.height
@@ -75,7 +76,7 @@ def _word2vec(table: pl.DataFrame, vectors: pl.Series, path: Path) -> None:
             f"the id {clashes[0]!r} and another are the same word once spaces are underscores; use parquet"
         )
     if changed := (words != table["id"]).sum():
-        log.warning("spaces became underscores in %d id(s)", changed)
+        log.warning("spaces became underscores in %s", counted(changed, "id"))
     rows = vectors.arr.to_struct().struct.unnest().insert_column(0, words)
     with replacing(path) as draft, draft.open("wb") as file:
         file.write(f"{rows.height} {rows.width - 1}\n".encode())

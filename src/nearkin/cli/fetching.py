@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from nearkin.cli.options import ClusterAddress, Threads
 from nearkin.progress import log
+from nearkin.wording import counted
 
 
 def download(
@@ -18,7 +19,7 @@ def download(
     mirror: Annotated[str | None, Option(metavar="URL", help="Another host with the same layout.")] = None,
 ) -> None:
     """Fetch MovieLens or a Wikipedia dump. It is cached, and its path is printed."""
-    from nearkin.readers.download import download
+    from nearkin.download import download
 
     ask = None if yes or not sys.stdin.isatty() else lambda question: typer.confirm(question, err=True)
     print(*download(name, confirm=ask, mirror=mirror), sep="\n")
@@ -38,4 +39,4 @@ def wiki(
 
     with parallel.threads(threads), Cluster(cluster) if cluster else nullcontext() as workers:
         summary = extract(dumps, output, infobox=infobox, workers=workers)
-    log.info("wrote %s records from %s pages to %s", f"{summary.records:,}", f"{summary.pages:,}", output)
+    log.info("wrote %s from %s to %s", counted(summary.records, "record"), counted(summary.pages, "page"), output)

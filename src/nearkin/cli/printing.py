@@ -11,6 +11,7 @@ from nearkin.errors import InputError
 from nearkin.files import replacing
 from nearkin.model.hits import Hits
 from nearkin.progress import log, printable
+from nearkin.wording import counted
 
 SUFFIXES = (".csv", ".parquet", ".jsonl")
 
@@ -32,7 +33,7 @@ def as_rows(query: str, hits: Hits, explain: bool = False) -> pl.DataFrame:
 def emit(rows: pl.DataFrame, out: Output) -> None:
     if out.output:
         _write(rows, out.output)
-        log.info("wrote %s rows to %s", f"{rows.height:,}", out.output)
+        log.info("wrote %s to %s", counted(rows.height, "row"), out.output)
     if out.json:
         print(rows.write_json())
     elif not out.output:

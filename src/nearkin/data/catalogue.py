@@ -10,6 +10,7 @@ from nearkin.arrays import Ints
 from nearkin.data.columns import parse
 from nearkin.data.features import Feature
 from nearkin.data.vocabulary import Vocabulary, as_ids
+from nearkin.wording import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,11 @@ class Catalogue:
     def titles(self) -> pl.Series:
         """What to show for each row: its title, or else its id."""
         return self.table.select(pl.coalesce(pl.col("^title$"), "id").alias("title"))["title"]
+
+    @property
+    def size(self) -> str:
+        """Such as "3,706 movies"."""
+        return counted(len(self), self.noun)
 
     @property
     def attributes(self) -> list[str]:

@@ -18,6 +18,7 @@ from nearkin.data.shards import Graph, Shards
 from nearkin.data.vocabulary import Numbering, Vocabulary
 from nearkin.errors import InputError
 from nearkin.parallel import LOCAL
+from nearkin.wording import counted
 
 Kind = Literal["ratings", "events", "links"]
 PART = 1 << 21  # Rows of the log that one task deals out.
@@ -86,8 +87,8 @@ class Dataset:
         return len(self.log.user)
 
     def __repr__(self) -> str:
-        users, items = (f"{len(side):,} {side.noun}s" for side in (self.users, self.items))
-        return f"<Dataset of {self.kind}: {len(self):,} rows, {users}, {items}>"
+        users, items = self.users.size, self.items.size
+        return f"<Dataset of {self.kind}: {counted(len(self), 'row')}, {users}, {items}>"
 
     @cached_property
     def pairs(self) -> Pairs:
@@ -109,6 +110,9 @@ class Dataset:
     def _sharded(self, side: int) -> Shards:
         logs = [self.log.at(slice(first, first + PART)) for first in range(0, max(len(self), 1), PART)]
         return sharded(LOCAL, logs, side, self.counts, self.log.end, self.kind == "events")
+
+    def noted(self, *notes: str) -> Self:
+        return replace(self, notes=self.notes + notes)
 
     def renumbered(self, users: Vocabulary, items: Vocabulary) -> Log:
         """The log in the rows of other vocabularies, with -1 for ids that they lack."""

@@ -4,15 +4,20 @@ import numpy as np
 import polars as pl
 
 from nearkin.data.dataset import Dataset, Source
+from nearkin.wording import counted
 
 
 def lines(data: Source) -> list[str]:
     """How it was read, and its size."""
     pairs = int(data.graph.users.degrees.sum())
-    users, items = (f"{len(side):,} {side.noun}s" for side in (data.users, data.items))
     rule = {"ratings": "the latest rating stands", "events": "their counts are added up", "links": "each counts once"}
-    merged = [f"merged {len(data) - pairs:,} rows that repeat a pair: {rule[data.kind]}"] * (pairs < len(data))
-    return [*data.notes, *merged, f"{data.kind}: {pairs:,} pairs of {users} and {items}"]
+    repeats = len(data) - pairs
+    merged = [f"merged {counted(repeats, 'row')} that repeat{'s' * (repeats == 1)} a pair: {rule[data.kind]}"]
+    return [
+        *data.notes,
+        *(merged if repeats else ()),
+        f"{data.kind}: {counted(pairs, 'pair')} of {data.users.size} and {data.items.size}",
+    ]
 
 
 def top(data: Dataset, k: int) -> dict[str, pl.DataFrame]:

@@ -45,7 +45,7 @@ class Vocabulary:
     def numbered(cls, ids: pl.Series) -> tuple[Self, Ints]:
         """The vocabulary `of` these ids, and the row of each in it."""
         id, rows = pl.col("id"), np.empty(len(ids), np.int32)
-        ordered = ids.to_frame("id").with_row_index().sort(id).sort(id.str.len_bytes(), maintain_order=True)
+        ordered = ids.to_frame("id").with_row_index().sort(id.str.len_bytes(), id)
         is_new = ordered.select(id.ne_missing(id.shift())).to_series()
         rows[ordered["index"].to_numpy()] = is_new.cum_sum().to_numpy() - 1
         return cls(ordered["id"].filter(is_new)), rows

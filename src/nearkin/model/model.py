@@ -62,8 +62,7 @@ class Model:
     indexes: Mapping[str, Index] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        users, items = (f"{len(side):,} {side.noun}s" for side in (self.users, self.items))
-        return f"<Model '{self.report.trainer}' of {self.kind}: {users}, {items}>"
+        return f"<Model '{self.report.trainer}' of {self.kind}: {self.users.size}, {self.items.size}>"
 
     def __getstate__(self) -> dict[str, Any]:
         """For pickle: the fields, without what queries have cached."""

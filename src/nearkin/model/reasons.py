@@ -8,6 +8,7 @@ import polars as pl
 from nearkin.arrays import Ints
 from nearkin.data import Pairs
 from nearkin.data.encoding import Encoder
+from nearkin.wording import counted
 
 if TYPE_CHECKING:
     from nearkin.model.model import Model
@@ -44,7 +45,7 @@ def items_share(model: "Model", item: int | tuple[pl.DataFrame, Ints], rows: Int
             rarest = shared[np.argsort(model.user_titles.support[shared], kind="stable")[:MOST]]
             reasons[at] = (*model.users.titles[rarest], *reasons[at])[:MOST]
         elif len(shared):
-            reasons[at] += (f"{len(shared):,} {model.users.noun}{'s' * (len(shared) > 1)} in common",)
+            reasons[at] += (f"{counted(len(shared), model.users.noun)} in common",)
     return reasons
 
 
@@ -53,7 +54,7 @@ def users_share(model: "Model", user: int, rows: Ints) -> Reasons:
     shared = [np.intersect1d(model.seen.of(user), model.seen.of(row)) for row in rows.tolist()]
     if model.kind == "links":
         return [tuple(model.items.titles[items[:MOST]]) for items in shared]
-    return [(f"{len(items):,} {model.items.noun}{'s' * (len(items) != 1)} in common",) for items in shared]
+    return [(f"{counted(len(items), model.items.noun)} in common",) for items in shared]
 
 
 def _features_shared(encoder: Encoder, one: pl.DataFrame, others: pl.DataFrame) -> Reasons:

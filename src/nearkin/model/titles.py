@@ -11,6 +11,7 @@ from nearkin.data import Catalogue, as_id
 from nearkin.errors import UnknownIdError
 from nearkin.model.hits import Hit, Hits
 from nearkin.progress import log
+from nearkin.wording import counted
 
 _new = tuple.__new__  # Twice as fast as calling a named tuple's class.
 MAX_TEXT = 500
@@ -82,9 +83,8 @@ class Titles:
             rows += found["row"].to_list()
             known = {key for column in columns for key in found[column]}
             if unknown := [text for text, key in zip(others, keys, strict=True) if key not in known]:
-                log.warning(
-                    "a filter names %d unknown %s(s), such as %r", len(unknown), self.catalogue.noun, unknown[0]
-                )
+                what = counted(len(unknown), f"unknown {self.catalogue.noun}")
+                log.warning("a filter names %s, such as %r", what, unknown[0])
         return np.array(rows, np.int32)
 
     def _match(self, text: str) -> int:

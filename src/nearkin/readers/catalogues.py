@@ -9,11 +9,10 @@ from nearkin.data import Catalogue, Feature, FeatureType, as_ids
 from nearkin.data.columns import DateOrder, blank, parse
 from nearkin.errors import InputError
 from nearkin.readers import names
-from nearkin.readers.delimited import LINE
 from nearkin.readers.guessing import guess, is_prose, stored_type
-from nearkin.readers.logs import id_column, whole_ids
-from nearkin.readers.roles import holds_ids
-from nearkin.readers.tables import Table
+from nearkin.readers.ids import holds_ids, text_ids, whole_ids
+from nearkin.readers.tables import LINE, Table
+from nearkin.wording import counted
 
 _TYPES: dict[str, FeatureType] = {type: type for type in get_args(FeatureType) if type != "cross"}
 _CHOICES = (*_TYPES, "id", "title", "skip")
@@ -24,8 +23,8 @@ def type_catalogue(
     noun: str,
     types: Mapping[str, str],
     date_order: DateOrder | None,
-    known: pl.Series | None = None,
-    like: Catalogue | None = None,
+    known: pl.Series | None,
+    like: Catalogue | None,
 ) -> tuple[Catalogue, list[str]]:
     """A catalogue, and notes on it. `known` ids help to find the id column, and `like` fixes the types."""
     chosen, renamed = _choices(table, types, like)
@@ -33,51 +32,72 @@ def type_catalogue(
     if rows.is_empty():
         raise InputError(f"{table.name} has no rows; export it again")
     id = _id_of(table, rows, noun, chosen, known)
-    with table.locating(rows):
-        ids = whole_ids(as_ids(id_column(rows[id])))
-    keep = ids != ""
-    keep[-1] = keep[-1] and not (ids[-1].lower() == "total" and (known is None or ids[-1] not in known))
-    if not keep.all():
-        notes.append(f"{table.name}: left out {names.counted(int((~keep).sum()), 'row')} with no id")
-        rows, ids = rows.filter(keep), ids.filter(keep)
-
+    rows, ids = _identified(table, rows, id, known, notes)
     others = [name for name in table.columns if name != id]
     title = _title_of(others, noun, chosen)
     if table.header.names is None and not chosen:  # The second column is the title if it reads like one.
         title = next((n for n in others[:1] if rows[n].n_unique() > 0.9 * len(ids) and is_prose(rows[n])), None)
+
     columns, features, told = {"id": ids}, [], [f"id = {id!r}"]
     for name in others:
-        guessed = name != title and name not in chosen
-        type = guess(rows[name], table.decimal) if guessed else _TYPES.get("text" if name == title else chosen[name])
-        if type is None:
+        given = "text" if name == title else chosen.get(name)
+        if (typed := _typed(table, rows, name, given, ids, date_order, notes)) is None:
             told.append(f"{name!r} is skipped")
             continue
-        with table.locating(rows):
-            column = parse(rows[name], type, decimal=table.decimal, date_order=date_order, strict=not guessed)
-        if guessed and type in ("number", "date") and (lost := column.is_null() & ~blank(rows[name])).any():
-            at = lost.arg_true()[0]
-            notes.append(
-                f"{table.name}, {table.unit} {rows[LINE][at]}, column {name!r}: {rows[name][at]!r:.40} "
-                f"is not a {type}; left {names.counted(int(lost.sum()), 'such value')} blank"
-            )
-        if guessed and type == "category" and _has_several(ids, column):
-            type, column = "tags", column.reshape((-1, 1)).arr.to_list().list.drop_nulls()
         new = "title" if name == title else renamed.get(name, name)
         new += f" {len(columns) + 1}" if name != title and new in (*columns, "title") else ""
-        columns[new] = column
-        is_constant = guessed and column.n_unique() == 1
+        type, columns[new] = typed
+        is_constant = not given and columns[new].n_unique() == 1
         told.append(f"{name!r} is {'the title' if name == title else 'constant' if is_constant else type}")
         if not is_constant and (name, noun) != (title, "user"):
             features.append(Feature(new, type))
 
     frame = pl.DataFrame(columns).select("id", pl.col("^title$"), pl.exclude("id", "title"))
-    notes.append(f"{table.name}: {names.counted(ids.n_unique(), noun)}; {', '.join(told)}")
+    notes.append(f"{table.name}: {counted(ids.n_unique(), noun)}; {', '.join(told)}")
     if repeats := len(ids) - ids.n_unique():
-        notes.append(f"{table.name}: merged {names.counted(repeats, 'row')} into others with the same id")
+        notes.append(f"{table.name}: merged {counted(repeats, 'row')} into others with the same id")
         frame = _merged(frame)
     if like is not None:
         return Catalogue(like.conform(frame), like.features, noun), notes
     return Catalogue(frame, tuple(features), noun), notes
+
+
+def _identified(
+    table: Table, rows: pl.DataFrame, id: str, known: pl.Series | None, notes: list[str]
+) -> tuple[pl.DataFrame, pl.Series]:
+    """The rows that have an id, and their ids. A last row of totals has none."""
+    with table.locating(rows):
+        ids = text_ids(rows[id])
+    keep = ids != ""
+    keep[-1] = keep[-1] and not (ids[-1].lower() == "total" and (known is None or ids[-1] not in known))
+    if not keep.all():
+        notes.append(f"{table.name}: left out {counted((~keep).sum(), 'row')} with no id")
+    return rows.filter(keep), ids.filter(keep)
+
+
+def _typed(
+    table: Table,
+    rows: pl.DataFrame,
+    name: str,
+    given: str | None,
+    ids: pl.Series,
+    date_order: DateOrder | None,
+    notes: list[str],
+) -> tuple[FeatureType, pl.Series] | None:
+    """A column in the type `given` or guessed, or None to skip it. Only a guessed type forgives a stray value."""
+    if (type := _TYPES.get(given) if given else guess(rows[name], table.decimal)) is None:
+        return None
+    with table.locating(rows):
+        column = parse(rows[name], type, decimal=table.decimal, date_order=date_order, strict=bool(given))
+    if not given and type in ("number", "date") and (lost := column.is_null() & ~blank(rows[name])).any():
+        at = lost.arg_true()[0]
+        notes.append(
+            f"{table.name}, {table.unit} {rows[LINE][at]}, column {name!r}: {rows[name][at]!r:.40} "
+            f"is not a {type}; left {counted(lost.sum(), 'such value')} blank"
+        )
+    if not given and type == "category" and _has_several(ids, column):
+        return "tags", column.reshape((-1, 1)).arr.to_list().list.drop_nulls()
+    return type, column
 
 
 def _choices(table: Table, types: Mapping[str, str], like: Catalogue | None) -> tuple[dict[str, str], dict[str, str]]:

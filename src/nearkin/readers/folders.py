@@ -14,6 +14,7 @@ from nearkin.readers.movielens import LAYOUTS
 from nearkin.readers.records import holds_records
 from nearkin.readers.streams import File, plain_name
 from nearkin.readers.tables import Format, open_table
+from nearkin.wording import listed
 
 _SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".xlsx", ".xls"}
 _HELD_OUT = {"test", "testing", "testset", "valid", "validation", "val", "dev", "holdout", "heldout", "eval"}
@@ -74,11 +75,11 @@ def contents(source: StrPath, format: Format) -> Contents:
     inside = [str(file).removeprefix(str(Path(source))).lstrip("/" + os.sep) for file in rest]
     splits = {frozenset((_HELD_OUT | {"train"}) & {w.strip("0123456789") for w in names.tokens(n)}) for n in inside}
     if len(splits) > 1:
-        raise InputError(f"{source} holds a split ({names.listed(inside, 4)}); give the training file alone")
+        raise InputError(f"{source} holds a split ({listed(inside, 4)}); give the training file alone")
     if all(map(holds_records, rest)) or _are_parts(rest, format):
         return Contents(rest, items, users, unused)
     raise InputError(
-        f"{source} holds different tables ({names.listed(inside, 6)}); "
+        f"{source} holds different tables ({listed(inside, 6)}); "
         "give the log's file, and catalogues with --items and --users"
     )
 

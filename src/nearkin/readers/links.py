@@ -11,8 +11,8 @@ import polars as pl
 from nearkin.arrays import Ints
 from nearkin.data import Catalogue, Dataset
 from nearkin.errors import InputError
-from nearkin.readers.logs import respelled
-from nearkin.readers.names import counted, listed
+from nearkin.readers.ids import respelled
+from nearkin.wording import counted, listed
 
 STOP_LIST = ("hardcover", "paperback", "hardback", "e-book", "wikipedia:wikiproject*")
 MIN_COUNT = 4
@@ -25,9 +25,9 @@ def fold_case(data: Dataset, lower: bool) -> Dataset:
     commonest = pl.col("id").get(pl.col("uses").arg_max()).over(folded)
     ids = links.select(folded if lower else commonest).to_series()
     users, user = respelled(data.users, data.log.user, ids)
-    merged = len(ids) - len(users)
-    notes = (f"merged {counted(merged, 'link')} into others that differ only in letter case",) if merged else ()
-    return replace(data, users=users, log=data.log._replace(user=user), notes=data.notes + notes)
+    if merged := len(ids) - len(users):
+        data = data.noted(f"merged {counted(merged, 'link')} into others that differ only in letter case")
+    return replace(data, users=users, log=data.log._replace(user=user))
 
 
 def prune(data: Dataset, stop_list: Iterable[str], min_count: int | None) -> Dataset:
@@ -45,16 +45,14 @@ def prune(data: Dataset, stop_list: Iterable[str], min_count: int | None) -> Dat
             notes.append(f"the graph is small, so --min-count is {min_count}, not {MIN_COUNT}")
     rare = ~stopped & (uses < min_count)
     if rare.any():
-        notes.append(
-            f"left out {rare.sum():,} links ({uses[rare].sum():,} pairs) "
-            f"that fewer than {min_count} {data.items.noun}s use"
-        )
+        links, lost = counted(rare.sum(), "link"), counted(uses[rare].sum(), "pair")
+        notes.append(f"left out {links} ({lost}) that fewer than {counted(min_count, data.items.noun)} use")
     kept = data.where(~(stopped | rare)[link])
     if not len(kept):
         raise InputError(f"no links remain ({'; '.join(notes)}); lower --min-count or shorten --stop-list")
     if len(kept.items) < len(data.items):
-        notes.append(f"left out {len(data.items) - len(kept.items):,} {data.items.noun}s with no link remaining")
-    return replace(kept, notes=(*data.notes, *notes))
+        notes.append(f"left out {counted(len(data.items) - len(kept.items), data.items.noun)} with no link remaining")
+    return kept.noted(*data.notes, *notes)
 
 
 def _spares(uses: Ints, page: Ints, count: int) -> bool:

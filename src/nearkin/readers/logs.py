@@ -7,83 +7,74 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from nearkin.arrays import Floats, Ints
-from nearkin.data import Catalogue, Dataset, Kind, Vocabulary, as_ids
-from nearkin.data.columns import CellError, DateOrder, blank, date_order_of, parse, refuse
-from nearkin.data.log import DAY
+from nearkin.arrays import Floats
+from nearkin.data import Dataset, Kind, as_ids
+from nearkin.data.columns import DateOrder, parse, refuse
 from nearkin.errors import InputError
 from nearkin.progress import bar
 from nearkin.readers import names
-from nearkin.readers.roles import Roles, find_roles, holds_ids, is_graph
+from nearkin.readers.ids import id_column, respelled, whole_ids
+from nearkin.readers.roles import Roles, find_roles, is_graph
 from nearkin.readers.tables import Table
+from nearkin.readers.times import Clock
+from nearkin.wording import counted, listed
 
+Part = tuple[Table, dict[str, str]]  # A table, and its column for each role.
+_NOT_NOUNS = {"iid", "prod", "sku", "stock", "asin", "isbn", "content"}
 _ANSWERS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-_SHEET_EPOCH = 25_569  # 1 January 1970, in a spreadsheet's days.
 
 
 def read_log(tables: Sequence[Table], kind: Kind | None, chosen: Roles, date_order: DateOrder | None) -> Dataset:
     """One dataset from the parts of a log."""
-    first = tables[0]
-    kind = kind or ("links" if is_graph(first) else None)
-    alike = {(*table.columns, table.header.sure): table for table in reversed(tables)}
-    found = {columns: find_roles(table, kind, chosen) for columns, table in alike.items()}
-    roles = [found[(*table.columns, table.header.sure)] for table in tables]
-    for table, its in zip(tables, roles, strict=True):
-        if its.keys() != roles[0].keys():
-            raise InputError(f"{table.name} and {first.name} have different columns; give parts of one log")
-    data = Dataset.of(kind or "events", _ahead(_frames(list(zip(tables, roles, strict=True)), date_order)))
-    noun = names.stem(roles[0]["item"], names.ITEMS - {"iid", "prod", "sku", "stock", "asin", "isbn", "content"})
-    items = replace(data.items, noun=noun[1] if noun and noun[1].isascii() else "item")
+    kind = kind or ("links" if is_graph(tables[0]) else None)
+    parts = _parts(tables, kind, chosen)
+    first, roles = parts[0]
+    data = Dataset.of(kind or "events", _ahead(_frames(parts, date_order)))
     if not len(data):
         raise InputError(f"{first.name} has no rows; export it again")
-    users, user = respelled(data.users, data.log.user, whole_ids(data.users.ids))
-    items, item = respelled(items, data.log.item, whole_ids(items.ids))
-    data = replace(data, users=users, items=items, log=data.log._replace(user=user, item=item))
-
-    words = {"user": data.users.noun}
-    taken = ", ".join(f"{words.get(role, role)} = {name!r}" for role, name in roles[0].items())
-    unused = [name for name in first.columns if name not in roles[0].values()]
-    notes = [
-        *first.notes,
-        f"{first.name}{f' and {len(tables) - 1:,} more parts' if tables[1:] else ''}: {len(data):,} rows"
-        f"{', no header' if first.header.names is None else ''}; {taken}"
-        + (f"; not used: {names.listed(unused)}" if unused else ""),
-    ]
+    data = _named(data, roles["item"])
+    notes = [*first.notes, _how_read(parts, data)]
     if kind is None and data.log.value is not None:
-        kind, why = _kind_of(data.log.value, roles[0]["value"])
+        kind, why = _kind_of(data.log.value, roles["value"])
         data = replace(data, kind=kind)
         notes.append(f"taken as {kind}, since {why}; --kind says otherwise")
     if data.kind == "ratings" and data.log.value is None:
-        raise InputError(f"{first.name}: no ratings among {names.listed(first.columns)}; give --value-col")
-    data = _cleaned(data, notes)
+        raise InputError(f"{first.name}: no ratings among {listed(first.columns)}; give --value-col")
+    data = _filled(_usable(data.noted(*notes)))
     if not len(data):
-        raise InputError(f"{first.name} has no rows to learn from ({notes[-1]}); check the file and its columns")
-    return replace(data, notes=tuple(notes))
+        raise InputError(f"{first.name} has no rows to learn from ({data.notes[-1]}); check the file and its columns")
+    return data
 
 
-def whole_ids(ids: pl.Series) -> pl.Series:
-    """A column of whole numbers that has blanks is saved by pandas as 7.0, 8.0: those ids are 7 and 8."""
-    decimals = ids.str.ends_with(".0").any() and ids.str.contains(r"^(\d+(\.0)?)?$").all()
-    return ids.str.strip_suffix(".0") if decimals else ids
+def _parts(tables: Sequence[Table], kind: Kind | None, chosen: Roles) -> list[Part]:
+    """Roles are found once for each header."""
+    found: dict[tuple[object, ...], dict[str, str]] = {}
+    parts: list[Part] = []
+    for table in tables:
+        if (header := (*table.columns, table.header.sure)) not in found:
+            found[header] = find_roles(table, kind, chosen)
+        parts.append((table, found[header]))
+        if found[header].keys() != parts[0][1].keys():
+            raise InputError(f"{table.name} and {tables[0].name} have different columns; give parts of one log")
+    return parts
 
 
-def id_column(column: pl.Series) -> pl.Series:
-    """Refuse what cannot be ids, and spell a missing one as empty text."""
-    if not holds_ids(column):
-        raise CellError(f"column {column.name!r}: {column.dtype} values are not ids; give one id a row")
-    if column.dtype.is_float():
-        exact = 2**24 if column.dtype == pl.Float32 else 2**53
-        refuse(column, column.fill_nan(0).abs() > exact, "has lost digits as a decimal; store ids as text")
-        return as_ids(column).fill_null("")
-    return column.cast(pl.String).fill_null("") if column.has_nulls() or not column.dtype.is_integer() else column
+def _named(data: Dataset, item_column: str) -> Dataset:
+    """With the ids in their final spelling, and the items called what their column calls them."""
+    noun = names.stem(item_column, names.ITEMS - _NOT_NOUNS)
+    items = replace(data.items, noun=noun[1] if noun and noun[1].isascii() else "item")
+    users, user = respelled(data.users, data.log.user, whole_ids(data.users.ids))
+    items, item = respelled(items, data.log.item, whole_ids(items.ids))
+    return replace(data, users=users, items=items, log=data.log._replace(user=user, item=item))
 
 
-def respelled(side: Catalogue, rows: Ints, ids: pl.Series) -> tuple[Catalogue, Ints]:
-    """A side of the log with another spelling for each id. Those that become the same are merged."""
-    if ids.equals(side.ids):
-        return side, rows
-    vocabulary, merged = Vocabulary.numbered(ids)
-    return replace(side, table=vocabulary.ids.to_frame()), merged[rows]
+def _how_read(parts: Sequence[Part], data: Dataset) -> str:
+    table, roles = parts[0]
+    source = table.name + (f" and {counted(len(parts) - 1, 'more part')}" if parts[1:] else "")
+    size = counted(len(data), "row") + (", no header" if table.header.names is None else "")
+    taken = ", ".join(f"{data.users.noun if role == 'user' else role} = {name!r}" for role, name in roles.items())
+    unused = [name for name in table.columns if name not in roles.values()]
+    return f"{source}: {size}; {taken}" + (f"; not used: {listed(unused)}" if unused else "")
 
 
 def _ahead(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -95,7 +86,8 @@ def _ahead(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
             yield frame
 
 
-def _frames(parts: Sequence[tuple[Table, dict[str, str]]], order: DateOrder | None) -> Iterator[pl.DataFrame]:
+def _frames(parts: Sequence[Part], order: DateOrder | None) -> Iterator[pl.DataFrame]:
+    clock = Clock(order, lambda: (it[roles["time"]] for table, roles in parts for it in table.batches([roles["time"]])))
     with bar("reading", unit="rows") as progress:
         for table, roles in parts:
             for batch in _ahead(table.batches(list(roles.values()))):
@@ -106,9 +98,7 @@ def _frames(parts: Sequence[tuple[Table, dict[str, str]]], order: DateOrder | No
                     if "value" in roles:
                         frame["value"] = _values(batch[roles["value"]], table.decimal)
                     if "time" in roles:
-                        time = batch[roles["time"]]
-                        order = order or _date_order(time, parts)
-                        frame["time"] = _seconds(time, order, table.decimal)
+                        frame["time"] = clock.seconds(batch[roles["time"]], table.decimal)
                 progress.update(batch.height)
                 yield pl.DataFrame(frame)
     yield pl.DataFrame(schema=dict.fromkeys(parts[0][1], pl.Float64))
@@ -120,35 +110,6 @@ def _values(column: pl.Series, decimal: str | None) -> pl.Series:
     values = parse(column, "number", decimal=decimal)
     refuse(values, values.abs() > 1e30, "is too large; mend it, or clear it")
     return values
-
-
-def _date_order(time: pl.Series, parts: Sequence[tuple[Table, dict[str, str]]]) -> DateOrder | None:
-    """For dates that end in the year: what the first one to show its order says, wherever it is."""
-    if time.dtype != pl.String or not time.drop_nulls().head(100).str.contains(r"^\s*\d\d?[-/.]\d\d?[-/.]").any():
-        return None
-    columns = (batch[roles["time"]] for table, roles in parts for batch in table.batches([roles["time"]]))
-    return next(filter(None, map(date_order_of, columns)), None)
-
-
-def _seconds(time: pl.Series, order: DateOrder | None, decimal: str | None) -> pl.Series:
-    """Dates, or numbers in the unit that their size shows."""
-    sample = time.drop_nulls().head(100)
-    if not time.dtype.is_nested() and not time.dtype.is_temporal():
-        sample = as_ids(sample).filter(~blank(sample))
-        if sample.len() and sample.str.contains(r"^\d\d?:\d\d(:\d\d)?$").all():
-            refuse(time, ~blank(time), "has no date; name another --time-col, or give --time-col none")
-        numeric = parse(sample, "number", strict=False).count() > sample.len() / 2
-        if numeric and not sample.str.contains(r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$").all():
-            numbers = parse(time, "number", decimal=decimal)
-            low, high = numbers.to_frame().select(low=pl.first().min(), high=pl.first().max()).row(0)
-            if {"date", "day", "datum", "at", "on"} & {*names.tokens(time.name)} and high < 80_000:
-                return (numbers - (_SHEET_EPOCH if low > 20_000 else 0)) * DAY
-            unit = next((unit for unit in (1e9, 1e6, 1e3) if high > 1e8 * unit), 1)
-            return numbers if unit == 1 else numbers / unit
-    try:
-        return parse(time, "date", date_order=order).dt.epoch("us") / 1e6
-    except CellError as error:
-        raise CellError(f"{error} (--time-col none leaves times out)", error.row) from None
 
 
 def _kind_of(value: Floats, column: str) -> tuple[Kind, str]:
@@ -165,7 +126,8 @@ def _kind_of(value: Floats, column: str) -> tuple[Kind, str]:
     return ("events", f"{span} and is mostly 1") if mostly_one else ("ratings", span)
 
 
-def _cleaned(data: Dataset, notes: list[str]) -> Dataset:
+def _usable(data: Dataset) -> Dataset:
+    """Without the rows that cannot be learned from."""
     user, item, value, _ = data.log
     faults = {
         f"no {side.noun}": rows == 0
@@ -179,17 +141,20 @@ def _cleaned(data: Dataset, notes: list[str]) -> Dataset:
     keep = np.ones(len(data), bool)
     for why, bad in faults.items():
         if count := int(np.count_nonzero(bad & keep)):
-            notes.append(f"left out {names.counted(count, 'row')} with {why}")
+            data = data.noted(f"left out {counted(count, 'row')} with {why}")
             keep &= ~bad
-    data = data if keep.all() else data.where(keep)
+    return data if keep.all() else data.where(keep).noted(*data.notes)
 
+
+def _filled(data: Dataset) -> Dataset:
+    """With no blank among the values or the times."""
     for name, column in (("value", data.log.value), ("time", data.log.time)):
         if column is None or not (count := int(np.count_nonzero(missing := np.isnan(column)))):
             continue
         if count == len(column):
             data = replace(data, log=data.log._replace(**{name: None}))  # type: ignore[arg-type]
-            notes.append(f"the {name} column is blank throughout")
+            data = data.noted(f"the {name} column is blank throughout")
         else:
             column[missing], word = (1, "1") if name == "value" else (np.fmin.reduce(column), "the oldest")
-            notes.append(f"took a blank {name} as {word} in {names.counted(count, 'row')}")
+            data = data.noted(f"took a blank {name} as {word} in {counted(count, 'row')}")
     return data

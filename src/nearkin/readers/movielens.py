@@ -3,8 +3,8 @@
 import polars as pl
 
 from nearkin.data import Catalogue, Feature
-from nearkin.readers.delimited import cut
 from nearkin.readers.streams import File, blocks, plain_name
+from nearkin.readers.tables.delimited import cut
 
 # Each layout's ratings, films and users.
 LAYOUTS = [

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from nearkin.errors import InputError
+from nearkin.wording import listed
 
 
 def _words(text: str) -> frozenset[str]:
@@ -98,11 +99,3 @@ def matching(columns: Sequence[str], words: frozenset[str]) -> list[str]:
     found = sorted((match, name) for name in columns if (match := stem(name, words)))
     found = [(match, name) for match, name in found if match[0] < 2] or found
     return [name for (rank, word), name in found if not any(w == word and r < rank for (r, w), _ in found)]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Sequence[object], most: int = 12) -> str:
-    return ", ".join(f"{name!r:.40}" for name in names[:most]) + (", ..." if len(names) > most else "")

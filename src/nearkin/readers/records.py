@@ -11,7 +11,8 @@ import polars as pl
 from nearkin.data import Catalogue, Dataset, as_id
 from nearkin.errors import InputError
 from nearkin.readers.streams import File, blocks, opened
-from nearkin.readers.tables import json_lines
+from nearkin.readers.tables.objects import json_lines
+from nearkin.wording import counted
 
 _NAMESPACE = re.compile(
     r"(Talk|(Wikipedia|User|Template|Draft|Portal|File|Category|Help|Module|MediaWiki|Book)( talk)?):\S"
@@ -55,13 +56,13 @@ def read_records(files: Sequence[File]) -> Dataset:
     pairs = pairs.explode("user").with_columns(target).filter(pl.col("user") != "")
     if pairs.is_empty():
         raise InputError(f"{files[0]} has no articles with links; extract them again with nearkin wiki")
-    notes = [f"{files[0]}: {count:,} Wikipedia records with {pairs.height:,} links"]
-    for dropped, why in (
-        (outside, "pages that are not articles"),
-        (count - outside - len(links), "earlier records of the same page"),
-        (len(links) - pairs["item"].n_unique(), "pages with no links"),
+    notes = [f"{files[0]}: {counted(count, 'Wikipedia record')} with {counted(pairs.height, 'link')}"]
+    for dropped, what, why in (
+        (outside, "page", "outside the articles"),
+        (count - outside - len(links), "earlier record", "of the same page"),
+        (len(links) - pairs["item"].n_unique(), "page", "with no links"),
     ):
-        notes += [f"left out {dropped:,} {why}"] if dropped else []
+        notes += [f"left out {counted(dropped, what)} {why}"] if dropped else []
     data = Dataset.of("links", [pairs], notes)
     table = _attributes(boxes)
     noun = "book" if {"author", "publisher"} <= {*table.columns} else "page"

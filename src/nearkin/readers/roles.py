@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-import polars as pl
-
 from nearkin.data import Kind, as_ids
 from nearkin.errors import InputError
 from nearkin.readers import names
-from nearkin.readers.delimited import LINE
-from nearkin.readers.names import listed, matching
-from nearkin.readers.tables import Table
+from nearkin.readers.ids import holds_ids
+from nearkin.readers.names import matching
+from nearkin.readers.tables import LINE, Table
+from nearkin.wording import listed
 
 _DATE = r"\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/. ]\w+[-/. ](19|20)\d\d\b|\d\d?/\d\d?/\d\d\b"
 Column = str | int | None
@@ -25,10 +24,9 @@ class Roles(NamedTuple):
     value: Column = None
     time: Column = None
 
-
-def holds_ids(column: pl.Series) -> bool:
-    """Whether a column's values can be spelled as text."""
-    return not column.dtype.is_nested() and column.dtype not in (pl.Object, pl.Binary, pl.Duration)
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self if isinstance(name, str) and name != "none"]
 
 
 def is_graph(table: Table) -> bool:

@@ -1,7 +1,6 @@
 """Files on disk or in a zip, compressed or not, as blocks of whole lines in UTF-8."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -18,7 +17,7 @@ from nearkin.progress import log
 File = Path | zipfile.Path
 BLOCK = 1 << 24
 _CODE_PAGES = ["cp1252", "cp1250", "cp1251", "gb18030", "big5", "cp932", "cp949"]
-_ENCODINGS = [*_CODE_PAGES, "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
@@ -40,27 +39,20 @@ def opened(file: File) -> Iterator[IO[bytes]]:
 
 
 def blocks(file: File, encoding: str | None, size: int | None = None) -> Iterator[bytes]:
-    """Whole lines, never cut inside quotes. `encoding` is for text that is not UTF-8; else it is detected."""
+    """Whole lines, never cut inside quotes. `encoding` is for text that is not Unicode; else it is detected."""
     with opened(file) as stream:
-        start = stream.read(1 << 12)
-        stream.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
         lines: IO[Any] = stream
-        if start.count(0) > len(start) // 16 or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            lines = io.TextIOWrapper(stream, _detect(file, start))  # UTF-16 or 32: a byte 10 is no line's end.
         try:
             while block := _whole_lines(lines, size or BLOCK):
-                if not block.isascii() and not _is_utf8(block):
-                    foreign = [line for line in block.splitlines(True) if not line.isascii()]
-                    if 2 * sum(map(_is_utf8, foreign)) > len(foreign):
-                        bad = next(line for line in foreign if not _is_utf8(line))
-                        raise InputError(f"{file} is UTF-8 but for lines such as {bad!r:.80}; mend them")
-                    if encoding is None:
-                        encoding = _detect(file, b"".join(foreign))
-                        if size is None:
-                            log.info(f"{file} is not UTF-8, and is read as {encoding}; --encoding says otherwise")
-                    block = block.decode(encoding).encode()
-                yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
-        except (UnicodeError, LookupError) as error:
+                if lines is stream and (0 in block or not block.isascii()):  # Until here there was nothing to decode.
+                    found = _detect(file, block, encoding)
+                    if found not in _UNICODE and not (encoding or size):
+                        log.info(f"{file} is not UTF-8, and is read as {found}; --encoding says otherwise")
+                    stream.seek(-len(block), io.SEEK_CUR)
+                    lines = io.TextIOWrapper(stream, found)
+                else:
+                    yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
+        except UnicodeError as error:
             raise InputError(f"{file}: {error}; save it as UTF-8, or give the right --encoding") from None
 
 
@@ -77,18 +69,24 @@ def _whole_lines(lines: IO[Any], size: int) -> bytes:
     return block.encode() if isinstance(block, str) else block
 
 
-def _is_utf8(block: bytes) -> bool:
-    try:
-        block.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _detect(file: File, sample: bytes) -> str:
+def check_encoding(name: str) -> None:
     import chardet
 
-    encoding = chardet.detect(sample, include_encodings=_ENCODINGS, no_match_encoding=None)["encoding"]
-    if encoding is None:
+    try:
+        chardet.detect(b"a", include_encodings=[name], no_match_encoding=None)
+    except ValueError:
+        raise InputError(f"--encoding {name!r} is not known; give one such as cp1252 or gb18030") from None
+
+
+def _detect(file: File, block: bytes, given: str | None) -> str:
+    import chardet
+
+    lines = [block] if 0 in block else [line for line in block.splitlines(True) if not line.isascii()]
+    choices = _UNICODE + ([given] if given else _CODE_PAGES)
+    found = chardet.detect(b"".join(lines), include_encodings=choices, no_match_encoding=given, compat_names=False)
+    if found["encoding"] is None:
         raise InputError(f"{file} is not text in a usual encoding; give --encoding, or save it as UTF-8")
-    return encoding
+    bad = [line for line in lines if "\ufffd" in line.decode(errors="replace")]
+    if found["encoding"] not in _UNICODE and 0 < 2 * len(bad) < len(lines):  # Else the rest would be garbled.
+        raise InputError(f"{file} is UTF-8 but for lines such as {bad[0]!r:.80}; mend them")
+    return found["encoding"]

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
+from nearkin.download.transfer import MissingError, Remote, fetch, read_size, read_text
 from nearkin.errors import InputError, NearkinError
 from nearkin.files import cache_folder, replacing
 from nearkin.progress import log
-from nearkin.readers.transfer import MissingError, Remote, fetch, read_size, read_text
+from nearkin.wording import counted
 
 MOVIELENS = ("ml-100k", "ml-1m", "ml-10m", "ml-20m", "ml-25m", "ml-32m", "ml-latest-small", "ml-latest")
 _GROUPLENS = "https://files.grouplens.org/datasets/movielens"
@@ -45,8 +46,7 @@ def download(name: str, *, confirm: Callable[[str], bool] | None = None, mirror:
     folder.mkdir(parents=True, exist_ok=True)
     missing = _missing(remotes, folder)
     size = sum(remote.size - _size(folder / f"{remote.name}.partial") for remote in missing)
-    files = f"{len(missing)} files" if len(missing) != 1 else "1 file"
-    notice = f"{name} has {decimal(size)} to fetch, in {files}, into {folder}"
+    notice = f"{name} has {decimal(size)} to fetch, in {counted(len(missing), 'file')}, into {folder}"
     if size > shutil.disk_usage(folder).free:
         raise NearkinError(f"{notice}, which lacks the room; set NEARKIN_CACHE to a folder on a larger disk")
     if not (wiki and confirm):

@@ -9,10 +9,10 @@ from itertools import islice
 import polars as pl
 
 from nearkin.errors import InputError
-from nearkin.readers.header import is_comment
 from nearkin.readers.names import is_known
+from nearkin.readers.tables.header import is_comment
+from nearkin.readers.tables.table import LINE
 
-LINE = "\0line"  # The column that says where each row came from.
 _SEPARATORS = ("\t", "::", ",", ";", "|", " ")
 _UNIT = "\x1f"  # Stands in for "::", as parsers take one character.
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))

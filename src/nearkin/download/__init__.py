@@ -1,0 +1,5 @@
+"""Public data, fetched into the cache."""
+
+from nearkin.download.sources import download
+
+__all__ = ["download"]

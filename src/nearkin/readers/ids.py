@@ -1,0 +1,45 @@
+"""Columns of ids, as people store them."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from nearkin.arrays import Ints
+from nearkin.data import Catalogue, Vocabulary, as_ids
+from nearkin.data.columns import CellError, refuse
+
+
+def holds_ids(column: pl.Series) -> bool:
+    """Whether a column's values can be spelled as text."""
+    return not column.dtype.is_nested() and column.dtype not in (pl.Object, pl.Binary, pl.Duration)
+
+
+def id_column(column: pl.Series) -> pl.Series:
+    """Refuse what cannot be ids, and spell a missing one as empty text."""
+    if not holds_ids(column):
+        raise CellError(f"column {column.name!r}: {column.dtype} values are not ids; give one id a row")
+    if column.dtype.is_float():
+        exact = 2**24 if column.dtype == pl.Float32 else 2**53
+        refuse(column, column.fill_nan(0).abs() > exact, "has lost digits as a decimal; store ids as text")
+        return as_ids(column).fill_null("")
+    is_ready = (column.dtype.is_integer() or column.dtype == pl.String) and not column.has_nulls()
+    return column if is_ready else column.cast(pl.String).fill_null("")
+
+
+def whole_ids(ids: pl.Series) -> pl.Series:
+    """A column of whole numbers that has blanks is saved by pandas as 7.0, 8.0: those ids are 7 and 8."""
+    decimals = ids.str.ends_with(".0").any() and ids.str.contains(r"^(\d+(\.0)?)?$").all()
+    return ids.str.strip_suffix(".0") if decimals else ids
+
+
+def text_ids(column: pl.Series) -> pl.Series:
+    """The id that each value of a whole column stands for."""
+    return whole_ids(as_ids(id_column(column)))
+
+
+def respelled(side: Catalogue, rows: Ints, ids: pl.Series) -> tuple[Catalogue, Ints]:
+    """A side of the log with another spelling for each id. Those that become the same are merged."""
+    if ids.equals(side.ids):
+        return side, rows
+    vocabulary, merged = Vocabulary.numbered(ids)
+    return replace(side, table=vocabulary.ids.to_frame()), merged[rows]
