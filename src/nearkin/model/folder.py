@@ -18,7 +18,7 @@ from nearkin.errors import ModelError
 from nearkin.files import StrPath, flush, replacing
 
 FORMAT = 1
-MANIFEST = "model.json"
+MANIFEST, LOCK = "model.json", ".lock"
 SUBFOLDER = re.compile(r"data-[0-9a-f]{12}")
 
 
@@ -32,7 +32,7 @@ def _manifest(folder: Path) -> dict[str, Any]:
 def check_target(path: StrPath) -> None:
     """Refuse a place that holds anything but a model, or what a killed save left."""
     folder = Path(path)
-    if not folder.exists() or (folder.is_dir() and all(map(_is_leftover, folder.iterdir()))):
+    if not folder.exists() or (folder.is_dir() and all(it.name == LOCK or _is_leftover(it) for it in folder.iterdir())):
         return
     try:
         _manifest(folder)
@@ -62,19 +62,29 @@ def _store(value: Any, name: str, folder: Path) -> Any:
 
 
 def write(tree: Any, path: StrPath) -> None:
+    """Saves to one folder take turns, for each removes the subfolders that are not its own."""
+    from filelock import FileLock
+
     check_target(path)
     folder = Path(path)
-    data, is_new = folder / f"data-{secrets.token_hex(6)}", not folder.exists()
     try:
-        data.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / LOCK):
+            _replace(tree, folder)
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise ModelError(f"cannot save to {path}: {error}; what was there is unchanged") from None
+
+
+def _replace(tree: Any, folder: Path) -> None:
+    data = folder / f"data-{secrets.token_hex(6)}"
+    try:
+        data.mkdir()
         manifest = {"format": "nearkin", "version": FORMAT, "data": data.name, "model": _store(tree, "", data)}
         with replacing(folder / MANIFEST) as draft:
             draft.write_text(json.dumps(manifest, indent=1), "utf-8")
-    except BaseException as error:
+    except BaseException:
         if not _is_current(data):
-            shutil.rmtree(folder if is_new else data, ignore_errors=True)
-        if isinstance(error, OSError | pl.exceptions.PolarsError):
-            raise ModelError(f"cannot save to {path}: {error}; what was there is unchanged") from None
+            shutil.rmtree(data, ignore_errors=True)
         raise
     for old in filter(_is_leftover, folder.iterdir()):
         if old.is_file():
