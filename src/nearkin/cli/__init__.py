@@ -59,3 +59,4 @@ def main() -> None:
         sys.exit(1)
     finally:
         gc.freeze()  # Or Python sweeps them all as it exits.
+        gc.enable()

@@ -1,5 +1,6 @@
 """The commands that ask a saved model."""
 
+import gc
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -21,6 +22,7 @@ def _one_of(**given: Any) -> None:
 
 
 def _open(model: Path, out: Output) -> "nk.Model":
+    gc.disable()  # A question is soon answered, and one sweep of the imports' objects would add a tenth.
     from nearkin.cli.printing import check
 
     check(out)

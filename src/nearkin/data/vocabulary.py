@@ -10,6 +10,8 @@ import polars as pl
 
 from nearkin.arrays import Ints
 
+SCANS = 20
+
 
 def as_id(value: object) -> str:
     """The id that a value stands for: 7, 7.0 and " 7" all mean "7". Accents are composed (NFC)."""
@@ -34,7 +36,7 @@ class Vocabulary:
     """Distinct ids, in the order of their rows."""
 
     def __init__(self, ids: Iterable[Any] = ()) -> None:
-        self.ids = as_ids(ids).alias("id")
+        self.ids, self._scans = as_ids(ids).alias("id"), 0
 
     @classmethod
     def of(cls, *columns: pl.Series) -> Self:
@@ -54,17 +56,19 @@ class Vocabulary:
         return len(self.ids)
 
     def __contains__(self, id: object) -> bool:
-        return as_id(id) in self.index
+        return self.row(as_id(id)) is not None
 
-    @cached_property
-    def names(self) -> list[str]:
-        """The id of each row, for look-ups one at a time."""
-        return self.ids.to_list()
+    def row(self, id: str) -> int | None:
+        """One id's row. A command asks for a few, so at first it scans: a million ids take half a second to index."""
+        self._scans += 1
+        return self.ids.index_of(id) if self._scans <= SCANS and id.isascii() else self.index.get(id)
 
     @cached_property
     def index(self) -> dict[str, int]:
         """The row of each id, for look-ups one at a time."""
-        return dict(zip(self.names, range(len(self)), strict=True))
+        index = dict(zip(self.ids.to_list(), range(len(self)), strict=True))
+        vars(self)["row"] = index.get  # It takes the method's place.
+        return index
 
     def rows(self, ids: Iterable[Any]) -> Ints:
         """The row of each id, or -1 where it is unknown."""

@@ -50,16 +50,16 @@ class Titles:
 
     def find(self, name: object) -> int:
         """The row of an id, or of a title in any letter case, with or without its year."""
-        index = self.catalogue.vocabulary.index
-        if type(name) is str and (row := index.get(name)) is not None:
+        vocabulary = self.catalogue.vocabulary
+        if type(name) is str and (row := vocabulary.row(name)) is not None:
             return row
-        row = index.get(text := as_id(name))
+        row = vocabulary.row(text := as_id(name))
         return self._by_title(text[:MAX_TEXT]) if row is None else row
 
     def find_all(self, names: Iterable[object]) -> tuple[list[int | None], tuple[str, ...]]:
         """The row of each name or None, and the names that match nothing. It is an error if none matches."""
-        names, index, errors = list(names), self.catalogue.vocabulary.index, {}
-        rows = [index.get(name) if isinstance(name, str) else None for name in names]
+        names, vocabulary, errors = list(names), self.catalogue.vocabulary, {}
+        rows = [vocabulary.row(name) if isinstance(name, str) else None for name in names]
         for at in [at for at, row in enumerate(rows) if row is None] if None in rows else ():
             try:
                 rows[at] = self.find(names[at])
@@ -75,9 +75,9 @@ class Titles:
 
     def named(self, names: Iterable[object]) -> Ints:
         """The rows that a filter means: each name is an id, or else every row that has it for a title."""
-        texts, index = [as_id(name) for name in names], self.catalogue.vocabulary.index
-        rows = [index[text] for text in texts if text in index]
-        if others := [text[:MAX_TEXT] for text in texts if text not in index]:
+        given = {text: self.catalogue.vocabulary.row(text) for text in map(as_id, names)}
+        rows = [row for row in given.values() if row is not None]
+        if others := [text[:MAX_TEXT] for text, row in given.items() if row is None]:
             keys, columns = _keys(pl.Series(others))["whole"].to_list(), ("whole", "id", "short", "bare")
             found = self._table.filter(pl.any_horizontal(pl.col(columns).is_in(keys)))
             rows += found["row"].to_list()

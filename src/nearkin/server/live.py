@@ -22,8 +22,8 @@ class Edition:
 
     def __init__(self, model: Model) -> None:
         self.model, self.loaded = model, time.time()
-        model.recommend(model.users.ids.first())
-        model.similar(model.items.ids.first())
+        model.recommend(next(iter(model.users.vocabulary.index), None))
+        model.similar(next(iter(model.items.vocabulary.index)))
 
     @cached_property
     def map(self) -> Future[str]:
