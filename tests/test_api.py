@@ -3,11 +3,13 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from camps import ITEMS, events, likes
 
 import nearkin as nk
+from nearkin.data.vocabulary import SCANS, Vocabulary
 from nearkin.errors import InputError
 
 
@@ -33,6 +35,35 @@ def test_an_update_names_columns_as_loosely_as_a_condition(model):
     assert new.items.table.columns == model.items.table.columns and new.similar("new")[0].id[0] == "B"
     with pytest.raises(InputError, match="needs a value"):
         model.update(items=[{"id": " "}])
+
+
+def test_an_update_keeps_the_types_of_attributes():
+    items = pl.DataFrame({"id": ITEMS, "shop": "x", "floor": 1, "tags": [["new"]] * 16})  # Constant, so not features.
+    model = nk.train(events(items=items), "popular")
+    added = model.update(items={"id": ["C"], "shop": [7], "floor": ["2"], "tags": ["a|b"]}).items.table
+    assert added.schema == model.items.table.schema and added.row(-1) == ("C", "7", 2, ["a", "b"])
+    for column, value in (("shop", ["x", "y"]), ("floor", "top")):
+        with pytest.raises(InputError, match=column):
+            model.update(items=[{"id": "C", column: value}])
+
+
+def test_a_series_serves_as_a_dictionary(model):
+    assert model.recommend(rated=pd.Series({"A1": 2, "A2": 1})) == model.recommend(rated={"A1": 2, "A2": 1})
+    assert model.similar(features=pd.Series({"shelf": "x"})) == model.similar(features={"shelf": "x"})
+    with pytest.raises(InputError, match="rated is a list"):
+        model.recommend(rated=["A1"])
+
+
+def test_a_condition_that_nothing_meets_names_the_usual_values(model, caplog):
+    assert model.recommend("a0", where="shelf=z") == []
+    assert "no item has Shelf 'z'; the commonest are 'y', 'x'" in caplog.text
+
+
+def test_ids_are_found_alike_before_and_after_they_are_indexed():
+    vocabulary = Vocabulary(["7", "007", "a"])
+    for _ in range(SCANS):
+        assert [vocabulary.row(id) for id in ("007", "7", "b")] == [1, 0, None]
+    assert "index" in vars(vocabulary)
 
 
 @pytest.mark.parametrize("unread", ["ratings.csv", likes()])

@@ -7,7 +7,7 @@ from typing import Self
 import polars as pl
 
 from nearkin.arrays import Ints
-from nearkin.data.columns import parse
+from nearkin.data.columns import parse, stored_type
 from nearkin.data.features import Feature
 from nearkin.data.vocabulary import Vocabulary, as_ids
 from nearkin.wording import counted
@@ -66,5 +66,8 @@ class Catalogue:
     def merged(self, table: pl.DataFrame) -> Self:
         """Add rows for new ids at the end. For known ids, values that are given replace the old ones."""
         table = self.conform(table.with_columns(as_ids(table["id"])))
+        for old in self.table.select(name for name in self.attributes if name in table):
+            if old.count() and old.dtype != table[old.name].dtype:  # Other attributes keep their types too.
+                table = table.with_columns(parse(table[old.name], stored_type(old)))
         rows = pl.concat([self.table, table], how="diagonal_relaxed")
         return replace(self, table=rows.group_by("id", maintain_order=True).agg(pl.all().drop_nulls().last()))

@@ -63,6 +63,13 @@ def parse(
     return typed
 
 
+def stored_type(column: pl.Series) -> FeatureType:
+    """The type that a column's dtype stands for."""
+    if column.dtype.is_nested():
+        return "vector" if column.explode().dtype.is_float() else "tags"
+    return "number" if column.dtype.is_numeric() else "date" if column.dtype.is_temporal() else "category"
+
+
 def blank(column: pl.Series) -> pl.Series:
     """Where a number or date is missing, or spelled as missing."""
     return as_ids(column).str.to_lowercase().is_in(_BLANKS).fill_null(True)

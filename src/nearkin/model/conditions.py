@@ -9,6 +9,8 @@ from nearkin.arrays import Mask
 from nearkin.data import Catalogue
 from nearkin.data.columns import parse
 from nearkin.errors import InputError
+from nearkin.progress import log
+from nearkin.wording import listed
 
 ORDERINGS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 PERIODS = {"1y": r"\d{4}", "1mo": r"\d{4}-\d\d", "1d": r"[^:]*"}  # By how much of a date is written.
@@ -58,4 +60,12 @@ def meets(catalogue: Catalogue, condition: str) -> Mask:
         equal = pl.element().cast(pl.String).str.to_lowercase().is_in(wanted)
         tags = column if isinstance(column.dtype, pl.List) else column.reshape((-1, 1)).arr.to_list()
         found = tags.list.eval(equal).list.any()
+        if not found.any():
+            _hint(catalogue, column.name, tags.explode(), text)
     return found.fill_null(False).to_numpy() != (sign == "!=")
+
+
+def _hint(catalogue: Catalogue, name: str, values: pl.Series, text: str) -> None:
+    counts = values.drop_nulls().alias("value").value_counts().sort("count", "value", descending=True)
+    usual = listed(counts["value"].head(6).to_list(), 5)
+    log.warning("no %s has %s %r; the commonest are %s", catalogue.noun, name, text[:60], usual)

@@ -102,7 +102,8 @@ class Model:
         """
         if not isinstance(user, str) and hasattr(user, "__len__"):
             raise InputError(f"user is a {type(user).__name__}; give one id, or call recommend_all(users=...)")
-        lists, row = self.for_users, None if user is None else self.users.vocabulary.index.get(as_id(user))
+        lists, row = self.for_users, None if user is None else self.users.vocabulary.row(as_id(user))
+        rated, profile = _mapping("rated", rated), _mapping("profile", profile)
         if row is not None and liked is None and not rated and not profile:
             return lists.one(row, k, options)
         history, query, unknown = newcomers.user(self, row, liked, rated, profile)
@@ -122,6 +123,8 @@ class Model:
     ) -> Hits:
         """The nearest neighbours of an id or a title, or of a new item given by its `features` and `links`."""
         lists = self._alike(among)
+        if features is not None or links is not None:
+            features, links = _mapping("features", features), list(several(links))
         if item is not None and not features and not links:
             return lists.one(lists.asking.find(item), k, options)
         if item is not None or among != "items" or not (features or links):
@@ -214,6 +217,13 @@ class Model:
     @cached_property
     def _like_users(self) -> Lists:
         return queries.like_users(self)
+
+
+def _mapping(name: str, given: Any) -> dict[Any, Any] | None:
+    """A dictionary, from one or from its like, such as a pandas Series."""
+    if given is not None and not hasattr(given, "items"):
+        raise InputError(f"{name} is a {type(given).__name__}; give a dictionary")
+    return None if given is None else dict(given.items())
 
 
 def _means_items(among: str) -> bool:

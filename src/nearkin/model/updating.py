@@ -100,7 +100,7 @@ def _as_spelled_in(known: Catalogue, links: Catalogue) -> Catalogue:
 
 def _grown(catalogue: Catalogue, *additions: Any) -> Catalogue:
     for addition in (addition for addition in additions if addition is not None):
-        table = addition.table if isinstance(addition, Catalogue) else pl.DataFrame(addition)
+        table = addition.table if isinstance(addition, Catalogue) else _frame(addition, catalogue.noun)
         for name in table.columns:
             if (own := spelled(catalogue, name)) and own not in table.columns:
                 table = table.rename({name: own})
@@ -108,6 +108,13 @@ def _grown(catalogue: Catalogue, *additions: Any) -> Catalogue:
             raise InputError(f"every new {catalogue.noun} needs a value in a column named 'id'")
         catalogue = catalogue.merged(table)
     return catalogue
+
+
+def _frame(table: Any, noun: str) -> pl.DataFrame:
+    try:
+        return pl.DataFrame(table, strict=False)
+    except (pl.exceptions.PolarsError, TypeError, ValueError):
+        raise InputError(f"the new {noun}s are not a table; give a frame, or a dictionary of columns") from None
 
 
 def _renumbered(data: Dataset, users: Catalogue, items: Catalogue, model: Model) -> Pairs:

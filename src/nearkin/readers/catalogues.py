@@ -6,10 +6,10 @@ from typing import get_args
 import polars as pl
 
 from nearkin.data import Catalogue, Feature, FeatureType, as_ids
-from nearkin.data.columns import DateOrder, blank, parse
+from nearkin.data.columns import DateOrder, blank, parse, stored_type
 from nearkin.errors import InputError
 from nearkin.readers import names
-from nearkin.readers.guessing import guess, is_prose, stored_type
+from nearkin.readers.guessing import guess, is_prose
 from nearkin.readers.ids import holds_ids, text_ids, whole_ids
 from nearkin.readers.tables import LINE, Table
 from nearkin.wording import counted

@@ -3,19 +3,12 @@
 import polars as pl
 
 from nearkin.data import FeatureType, as_ids
-from nearkin.data.columns import CellError, DateOrder, blank, parse
+from nearkin.data.columns import CellError, DateOrder, blank, parse, stored_type
 from nearkin.readers.names import tokens
 
 _CODES = {"id", "code", "zip", "zipcode", "postcode", "sku", "isbn", "ean", "upc", "serial", "phone", "index"}
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 _ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy")
-
-
-def stored_type(column: pl.Series) -> FeatureType:
-    """The type that a column's dtype stands for."""
-    if column.dtype.is_nested():
-        return "vector" if column.explode().dtype.is_float() else "tags"
-    return "number" if column.dtype.is_numeric() else "date" if column.dtype.is_temporal() else "category"
 
 
 def guess(column: pl.Series, decimal: str | None) -> FeatureType | None:
