@@ -62,6 +62,11 @@ class Pairs:
         return cls(np.zeros(height + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), None, width)
 
     @classmethod
+    def singles(cls, cols: Ints, width: int) -> Self:
+        """One pair a row."""
+        return cls(np.arange(len(cols) + 1), cols, np.ones(len(cols), np.float32), None, width)
+
+    @classmethod
     def stacked(cls, parts: Sequence[Self]) -> Self:
         """The rows of each part, one after another."""
         starts = offsets(np.concatenate([part.degrees for part in parts]))

@@ -8,23 +8,19 @@ from nearkin.arrays import Floats, Ints, unit
 from nearkin.data import Pairs
 from nearkin.errors import InputError
 from nearkin.model.exact import NO_BONUS, best
-from nearkin.parallel import LOCAL, thread_count, threads
+from nearkin.parallel import thread_count, threads
 from nearkin.progress import bar
 
 Method = Literal["tsne", "pca"]
 MANY = 20_000  # From here on, interpolated forces beat a tree, and a low perplexity leaves no crumbs.
 GATHERING, SPREADING = 100, 300  # Steps with exaggerated attraction, and without.
-BATCH = 1024
 PER_THREAD = 2000  # With fewer points, threads on a busy machine spend their time waiting for each other.
 
 
 def nearest(vectors: Floats, k: int) -> tuple[Ints, Floats]:
     """Each row's k nearest others and their scores, as `similar` ranks them: both (rows, k) at most."""
-    count, queries = len(vectors), unit(vectors)
-    itself = Pairs(np.arange(count + 1), np.arange(count, dtype=np.int32), np.ones(count), None, count)
-    jobs = [(queries[at : at + BATCH], itself.between(at, min(at + BATCH, count))) for at in range(0, count, BATCH)]
-    rows, scores = zip(*LOCAL.map(best, jobs, vectors, NO_BONUS, min(k, count - 1)), strict=True)
-    return np.concatenate(rows), np.concatenate(scores)
+    itself = Pairs.singles(np.arange(len(vectors), dtype=np.int32), len(vectors))
+    return best(unit(vectors), itself, vectors, NO_BONUS, min(k, len(vectors) - 1))
 
 
 def layout(vectors: Floats, dims: int = 2, method: Method = "tsne", seed: int = 0) -> Floats:

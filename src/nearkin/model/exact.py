@@ -7,9 +7,12 @@ import numpy as np
 from nearkin.arrays import Floats, Ints, aligned
 from nearkin.data import Pairs
 from nearkin.kernels import top
+from nearkin.parallel import LOCAL, Workers
+from nearkin.progress import bar
 
 NO_ROWS, NO_BONUS = np.empty(0, np.int32), np.empty(0, np.float32)
 QUERIES, TILE = 256, 768  # A tile of scores stays in a core's cache.
+BATCH = 8192  # The most queries in one task.
 
 
 class Exact:
@@ -32,8 +35,27 @@ class Exact:
         return (rows, scores) if count == k else (rows[:count], scores[:count])
 
 
-def best(queries: Floats, skip: Pairs, vectors: Floats, bonus: Floats, k: int) -> tuple[Ints, Floats]:
-    """The k best rows for each query and their scores, padded with -1. Only a tile of scores exists at once."""
+def best(
+    queries: Floats,
+    skip: Pairs,
+    vectors: Floats,
+    bonus: Floats,
+    k: int,
+    workers: Workers = LOCAL,
+    label: str | None = None,
+) -> tuple[Ints, Floats]:
+    """The k best rows for each query and their scores, padded with -1. With a `label`, progress is shown."""
+    size = min(BATCH, QUERIES * (1 + len(queries) // (16 * QUERIES)))
+    runs = [slice(at, min(at + size, len(queries))) for at in range(0, len(queries), size)]
+    found = workers.map(_batch, [(queries[run], skip.between(run.start, run.stop)) for run in runs], vectors, bonus, k)
+    rows, scores = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32)
+    for result, run in zip(bar(label, found, total=len(runs)) if label else found, runs, strict=True):
+        rows[run], scores[run] = result
+    return rows, scores
+
+
+def _batch(queries: Floats, skip: Pairs, vectors: Floats, bonus: Floats, k: int) -> tuple[Ints, Floats]:
+    """Only a tile of scores exists at once."""
     rows, scores = np.full((len(queries), k), -1, np.int32), np.full((len(queries), k), -np.inf, np.float32)
     for at in range(0, len(queries) if k else 0, QUERIES):
         run, starts = slice(at, at + QUERIES), skip.starts[at : at + QUERIES + 1]

@@ -103,7 +103,7 @@ class Lists:
     def _many(self, asking: Ints, placed: bool, k: int, options: Options, workers: Workers) -> tuple[Ints, Floats]:
         everyone = np.array_equal(asking, np.arange(len(self.placed)))
         if self.seen is None:
-            skip = Pairs(np.arange(len(asking) + 1), asking, np.ones(len(asking), np.float32), None, 0)
+            skip = Pairs.singles(asking, len(self.placed))
         elif options.get("include_seen"):
             skip = Pairs.empty(len(asking), 0)
         else:

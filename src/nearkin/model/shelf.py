@@ -1,6 +1,6 @@
 """Cutting a list from a table of vectors: filters first, then the dials, then the top k."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property, lru_cache, partial
 from typing import Any, TypedDict
 
@@ -10,13 +10,11 @@ from nearkin.arrays import Floats, Ints, Mask, unit
 from nearkin.data import Pairs
 from nearkin.errors import InputError
 from nearkin.model.conditions import meets
-from nearkin.model.exact import NO_BONUS, QUERIES, Exact, best
+from nearkin.model.exact import NO_BONUS, Exact, best
 from nearkin.model.index import Index
 from nearkin.model.titles import Titles
 from nearkin.parallel import LOCAL, Workers
 from nearkin.progress import bar
-
-BATCH = 8192
 
 
 class Options(TypedDict, total=False):
@@ -113,18 +111,12 @@ class Shelf:
     ) -> tuple[Ints, Floats]:
         """The rows and scores of a list for each query, as (queries, k) arrays padded with -1."""
         bonus, k = self._bonus(options), self._size(k)
+        if not (options.get("popularity") or options.get("variety")):
+            return best(queries, skip, self.vectors, bonus, k, workers, "listing")
         rows, scores = np.full((len(queries), k), -1, np.int32), np.zeros((len(queries), k), np.float32)
-        if options.get("popularity") or options.get("variety"):
-            for at in bar("listing", range(len(queries))):
-                found, values = self._dialled(queries[at], skip.of(at), bonus, k, options)
-                rows[at, : len(found)], scores[at, : len(found)] = found, values
-            return rows, scores
-        size = min(BATCH, QUERIES * (1 + len(queries) // (16 * QUERIES)))
-        runs = [slice(at, min(at + size, len(queries))) for at in range(0, len(queries), size)]
-        jobs = [(queries[run], skip.between(run.start, run.stop)) for run in runs]
-        results: Iterator[Any] = bar("listing", workers.map(best, jobs, self.vectors, bonus, k), total=len(jobs))
-        for result, run in zip(results, runs, strict=True):
-            rows[run], scores[run] = result
+        for at in bar("listing", range(len(queries))):
+            found, values = self._dialled(queries[at], skip.of(at), bonus, k, options)
+            rows[at, : len(found)], scores[at, : len(found)] = found, values
         return rows, scores
 
 

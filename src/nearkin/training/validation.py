@@ -12,7 +12,6 @@ from nearkin.evaluation import metrics, split
 from nearkin.evaluation.scoring import some
 from nearkin.model.exact import NO_BONUS, best
 from nearkin.model.weighting import Weighting
-from nearkin.parallel import LOCAL
 
 MAX_PAIRS = 1_200_000
 MAX_LISTS = 4096
@@ -65,9 +64,7 @@ class Validation:
 
     def ndcg(self, users: Floats, items: Floats) -> Floats:
         """The NDCG of each asking user, given every user's and item's vector."""
-        runs = [(at, min(at + 512, len(self.asking))) for at in range(0, len(self.asking), 512)]
-        jobs = [(users[self.asking[first:end]], self.seen.between(first, end)) for first, end in runs]
-        lists = np.concatenate([rows for rows, _ in LOCAL.map(best, jobs, items, NO_BONUS, min(K, len(items)))])
+        lists = best(users[self.asking], self.seen, items, NO_BONUS, min(K, len(items)))[0]
         return metrics.of_lists(lists, self.truth, K)["ndcg"]
 
     def popularity(self) -> Floats:

@@ -1,6 +1,7 @@
 """Making JAX repeatable and quick to start, and leaving its settings as they were."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -51,6 +52,8 @@ def session() -> Iterator[None]:
             os.environ["PJRT_NPROC"] = str(thread_count())
             undo.callback(os.environ.pop, "PJRT_NPROC", None)
         if jax.config.values["jax_compilation_cache_dir"] is None:
+            undo.enter_context(warnings.catch_warnings())  # Where the cache cannot be written, it goes without.
+            warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
             undo.callback(compilation_cache.reset_cache)
             for name, value in (
                 ("jax_compilation_cache_dir", str(cache_folder() / "jax")),
