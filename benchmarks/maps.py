@@ -4,14 +4,12 @@
 The page is timed in headless Chromium, from an event to the frame that shows its result.
 """
 
-import argparse
-import os
 import shutil
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+from harness import DATA, show, timed
 from openTSNE import TSNE
 from playwright.sync_api import sync_playwright
 from scipy.spatial import KDTree
@@ -24,7 +22,7 @@ from nearkin.parallel import thread_count
 from nearkin.readers import read
 from nearkin.trainers import Factors
 
-DATA = Path(os.environ.get("NEARKIN_DATA", Path(__file__).parents[2] / "shared" / "data"))
+POINTS = 37_000
 TIMED = """async () => {
   const frame = () => new Promise(done => requestAnimationFrame(() => setTimeout(done)));
   const timed = async act => {
@@ -44,48 +42,32 @@ TIMED = """async () => {
 }"""
 
 
-def race(vectors: np.ndarray) -> None:
-    truth, seconds = nearest(vectors, 10)[0], {}
-    for name, lay_out in {"nearkin": layout, "openTSNE": TSNE(n_jobs=thread_count(), random_state=0).fit}.items():
-        start = time.perf_counter()
-        places = np.array(lay_out(vectors))
-        seconds[name] = time.perf_counter() - start
+def race(vectors):
+    truth, rows = nearest(vectors, 10)[0], []
+    for name, lay_out in {"openTSNE": TSNE(n_jobs=thread_count(), random_state=0).fit, "nearkin": layout}.items():
+        places, seconds = timed(lambda it=lay_out: np.array(it(vectors)))
         found = KDTree(places).query(places, 11)[1][:, 1:]
-        kept = (found[:, :, None] == truth[:, None, :]).any(axis=2).mean()
-        print(f"{name:9} {seconds[name]:5.1f} s, kept {kept:.3f}", flush=True)
-    print(f"{seconds['openTSNE'] / seconds['nearkin']:.1f} times as fast, on {thread_count()} threads")
+        rows.append({"system": name, "s": seconds, "kept": (found[:, :, None] == truth[:, None]).any(axis=2).mean()})
+    show(f"A map of {len(vectors):,} places", [row | {"ratio": rows[0]["s"] / row["s"]} for row in rows])
 
 
-def explore(page: Path) -> None:
+def explore(page):
+    rows = []
     with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-        for ratio in (1, 2):
-            tab = browser.new_page(viewport={"width": 1440, "height": 900}, device_scale_factor=ratio)
-            start = time.perf_counter()
-            tab.goto(page.as_uri())
-            tab.locator("#key").wait_for()
-            print(f"At {ratio}x pixel density it opens in {time.perf_counter() - start:.2f} s")
-            for name, times in tab.evaluate(TIMED).items():
-                print(f"  {name:6} median {np.median(times):.0f} ms, slowest {max(times):.0f} ms")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--points", type=int, default=37_000)
-    parser.add_argument("--only", choices=["layout", "page"])
-    arguments = parser.parse_args()
-    model = Factors().fit(read(DATA / "gowalla" / "train.csv.gz"))
-    if arguments.only != "page":
-        _, vectors, support = model.points()
-        race(unit(vectors[np.argsort(-support, kind="stable")[: arguments.points]]))
-    if arguments.only != "layout":
-        scene.MAX_POINTS = arguments.points
-        with tempfile.TemporaryDirectory() as folder:
-            start = time.perf_counter()
-            maps.write(model, page := Path(folder, "map.html"))
-            print(f"The page: {page.stat().st_size / 1e6:.1f} MB, made in {time.perf_counter() - start:.1f} s")
-            explore(page)
+        for density in (1, 2):
+            tab = browser.new_page(viewport={"width": 1440, "height": 900}, device_scale_factor=density)
+            _, seconds = timed(lambda it=tab: (it.goto(page.as_uri()), it.locator("#key").wait_for()))
+            slowest = {f"slowest {name} ms": max(times) for name, times in tab.evaluate(TIMED).items()}
+            rows.append({"pixel density": density, "MB": page.stat().st_size / 1e6, "opens in s": seconds, **slowest})
+    show("Its page", rows)
 
 
 if __name__ == "__main__":
-    main()
+    model = Factors().fit(read(DATA / "gowalla" / "train.csv.gz"))
+    _, vectors, support = model.points()
+    race(unit(vectors[np.argsort(-support, kind="stable")[:POINTS]]))
+    scene.MAX_POINTS = POINTS
+    with tempfile.TemporaryDirectory() as folder:
+        maps.write(model, page := Path(folder, "map.html"))
+        explore(page)

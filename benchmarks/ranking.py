@@ -2,10 +2,12 @@
 
 import tempfile
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 from harness import DATA, RESULTS, judge, known_pairs, movielens_likes, nearkin, peer, show, timed, write_log
 from peer_settings import LADDERS, tuned
 
@@ -21,40 +23,39 @@ SPLITS = {
 }
 
 
-def settings_of(name, work, train):
-    """The peer's best on the validation slice that `auto` uses."""
-    validation = Validation.of(train, 0)
-
-    def score(settings):
-        found = peer(name, settings, validation.data.pairs)[0]
-        return validation.ndcg(found["users"].astype("f4"), found["items"].astype("f4")).mean()
-
-    return tuned(f"{name}, {work}", LADDERS[name], score)
+def validated(name, settings, validation):
+    found = peer(name, settings, validation.data.pairs)[0]
+    return validation.ndcg(found["users"].astype("f4"), found["items"].astype("f4")).mean()
 
 
-def one_fit(train, truth, trainers, rival):
-    """The time to a given quality: of some widths and sweep counts, the quickest within 0.1% of a peer's NDCG."""
-    quickest = None
+@threads()
+def vectors_of(trainer, data):
+    return trainer.least_squares(trainer.inputs(data))
+
+
+def quickest(trainers, validation, goal):
+    """Of some widths and sweep counts, the settings that reach a validation NDCG soonest."""
+    found, least = None, np.inf
     for trainer, dim in product(trainers, (16, 32, 64, 128, 256)):
         for epochs in (3, 4, 6, 8):
-            sized = replace(trainer, dim=dim, epochs=epochs, features=False).settled(train)
-            with threads():
-                vectors, seconds = timed(lambda it=sized: it.least_squares(it.inputs(train)))
-            if quickest and seconds > quickest["fit s"]:
+            sized = replace(trainer, dim=dim, epochs=epochs, features=False).settled(validation.data)
+            vectors, seconds = timed(lambda it=sized: vectors_of(it, validation.data))
+            score = validation.ndcg(*vectors).mean()
+            if score >= goal and seconds < least:
+                found, least = sized, seconds
+            if seconds >= least or (score < 0.95 * goal and epochs > 3):
                 break
-            if (quality := judge(*vectors, train.pairs, truth))["NDCG@20"] >= 0.999 * rival["NDCG@20"]:
-                quickest = {"system": f"one ALS fit, width {dim}, {epochs} sweeps", **quality, "fit s": seconds}
-                break
-            if quality["NDCG@20"] < 0.95 * rival["NDCG@20"] and epochs > 3:
-                break
-    return [quickest] if quickest else []
+    return found
 
 
 def compare(work, folder):
     train, test = SPLITS[work]()
-    truth, rows = known_pairs(train, test), []
-    runs = [("implicit, defaults", "implicit", {})]
-    runs += [(f"{name}, tuned", name, settings_of(name, work, train)) for name in LADDERS]
+    truth, validation, rows = known_pairs(train, test), Validation.of(train, 0), []
+    best = {  # On the validation slice that `auto` uses.
+        name: tuned(f"{name}, {work}", LADDERS[name], partial(validated, name, validation=validation))
+        for name in LADDERS
+    }
+    runs = [("implicit, defaults", "implicit", {}), *((f"{name}, tuned", name, best[name]) for name in LADDERS)]
     for label, name, settings in runs:
         found, cost = peer(name, settings, train.pairs)
         quality = judge(found["users"], found["items"], train.pairs, truth)
@@ -67,10 +68,13 @@ def compare(work, folder):
         cost = nearkin("train", write_log(train, folder / "log.csv"), "-o", folder / "model")
         ours = {"fit s": seconds, "peak MB": cost.megabytes}
     quality = judge(model.ranking.users.vectors, model.ranking.items.vectors, train.pairs, truth)
-    rival = min(rows[1:3], key=lambda it: it["fit s"])
-    theirs = settings_of("irspack", work, train)  # It has the same objective, so its settings carry over.
+    rival, name = min(zip(rows[1:], ("implicit", "irspack"), strict=False), key=lambda it: it[0]["fit s"])
+    theirs = best["irspack"]  # It has the same objective, so its settings carry over.
     trainers = nk.Factors(**model.report.settings), nk.Factors(unobserved=theirs["alpha0"], penalty=theirs["reg"])
-    rows += one_fit(train, truth, trainers, rival)
+    if one := quickest(trainers, validation, validated(name, best[name], validation)):
+        vectors, seconds = timed(lambda: vectors_of(one, train))
+        system = f"one ALS fit, width {one.dim}, {one.epochs} sweeps"
+        rows.append({"system": system, **judge(*vectors, train.pairs, truth), "fit s": seconds})
     rows.append({"system": "auto, tuning included", **quality, **ours})
     rows = [row | {"times as fast as the quicker tuned ALS": rival["fit s"] / row["fit s"]} for row in rows]
     show(work, rows)

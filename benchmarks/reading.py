@@ -1,53 +1,36 @@
-"""Reading a clean CSV into a Dataset, against Polars' read_csv alone: python benchmarks/reading.py [ROWS]"""
+"""Reading a clean CSV into a Dataset, against Polars' read_csv alone: python benchmarks/reading.py"""
 
-import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from harness import show, timed
 
-from nearkin.readers import read
+import nearkin as nk
+
+ROWS = 20_000_000
 
 
-def ratings(rows: int) -> pl.DataFrame:
+def ratings():
     """A long-tailed log, with 40 rows a user and 200 an item."""
-    random = np.random.default_rng(0)
-    return pl.DataFrame(
-        {
-            "user": (random.random(rows) ** 2 * rows / 40).astype(np.int64),
-            "item": (random.random(rows) ** 3 * rows / 200).astype(np.int64),
-            "rating": random.integers(1, 11, rows) / 2,
-            "timestamp": random.integers(1_000_000_000, 1_700_000_000, rows),
-        }
-    )
+    rng = np.random.default_rng(0)
+    users, items = rng.random(ROWS) ** 2 * ROWS / 40, rng.random(ROWS) ** 3 * ROWS / 200
+    columns = {"user": users.astype(int), "item": items.astype(int), "rating": rng.integers(1, 11, ROWS) / 2}
+    return pl.DataFrame(columns | {"timestamp": rng.integers(1_000_000_000, 1_700_000_000, ROWS)})
 
 
-def seconds(task: Callable[[Path], object], path: Path) -> float:
-    """The best of three runs, so that imports and compilation do not count."""
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        task(path)
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def main(rows: int) -> None:
-    numbers = ratings(rows)
-    text = numbers.with_columns(user=pl.format("u{}", "user"), item=pl.format("SKU-{}", "item"))
-    print(f"{rows:,} rows\n{'ids':8}{'read_csv':>10}{'read':>10}{'ratio':>8}{'with pairs':>12}{'ratio':>8}")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "ratings.csv")
-        for label, frame in (("numbers", numbers), ("text", text)):
-            frame.write_csv(path)
-            polars, ours = seconds(pl.read_csv, path), seconds(read, path)
-            paired = seconds(lambda path: read(path).pairs, path)
-            print(f"{label:8}{polars:9.2f}s{ours:9.2f}s{ours / polars:7.1f}x", end="")
-            print(f"{paired:11.2f}s{paired / polars:7.1f}x")
+def reading(frame, path):
+    frame.write_csv(path)
+    tasks = (lambda: len(pl.read_csv(path)), lambda: len(nk.read(path)), lambda: len(nk.read(path).pairs))
+    polars, ours, merged = (timed(task, 3)[1] for task in tasks)
+    return {"read_csv s": polars, "read s": ours, "ratio": ours / polars, "with repeats merged s": merged}
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 20_000_000)
+    numbers = ratings()
+    text = numbers.with_columns(user=pl.format("u{}", "user"), item=pl.format("SKU-{}", "item"))
+    with tempfile.TemporaryDirectory() as folder:
+        frames = {"numbers": numbers, "text": text}
+        rows = [{"ids": ids, **reading(frame, Path(folder, "ratings.csv"))} for ids, frame in frames.items()]
+    show(f"Reading {ROWS:,} rows", rows)

@@ -13,6 +13,9 @@ if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(NAMES):
         sys.exit(f"there is no benchmark {min(unknown)!r}; give any of {', '.join(NAMES)}")
     compileall.compile_dir(Path(nearkin.__file__).parent, quiet=1)
+    subprocess.run([sys.executable, Path(__file__).with_name("warm_up.py")], check=True)
+    failed = []
     for name in sys.argv[1:] or NAMES:
         print(f"\n## {name}", flush=True)
-        subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)
+        failed += [name] if subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")]).returncode else []
+    sys.exit(f"failed: {', '.join(failed)}" if failed else 0)

@@ -4,24 +4,22 @@ Each request names a random user. The two servers take turns, so that both meet 
 Then the load goes on while the model is replaced on disk five times.
 """
 
-import os
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
 import httpx
 import psutil
+from harness import DATA, show
 
 from nearkin.readers import read
 from nearkin.trainers import Factors
 
-DATA = Path(os.environ.get("NEARKIN_DATA", Path(__file__).parents[2] / "shared" / "data"))
 ROUNDS, SWAPS = 3, 5
 NEARKIN = "from nearkin.cli import main; main()"
 EMPTY = """
@@ -43,10 +41,10 @@ end
 
 
 @contextmanager
-def running(*arguments: str) -> Iterator[tuple[str, psutil.Process]]:
+def running(*arguments):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    url, start = f"http://127.0.0.1:{port}", time.perf_counter()
+    url = f"http://127.0.0.1:{port}"
     command = [sys.executable, "-c", *arguments, "--port", str(port)]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
         try:
@@ -55,45 +53,46 @@ def running(*arguments: str) -> Iterator[tuple[str, psutil.Process]]:
                     if not probe.connect_ex(("127.0.0.1", port)):
                         break
                 time.sleep(0.02)
-            print(f"{'nearkin' if arguments[1:] else 'FastAPI'} is up in {time.perf_counter() - start:.1f} s")
             yield url, psutil.Process(server.pid)
         finally:
             server.terminate()
 
 
-def load(url: str, script: Path, seconds: int) -> subprocess.Popen:
+def load(url, script, seconds):
     command = ["wrk", "-t1", "-c8", f"-d{seconds}s", "-s", str(script), url]
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
 
-def result(wrk: subprocess.Popen) -> tuple[int, float, float, int]:
-    """Requests, requests a second, the 99th percentile in milliseconds, and errors."""
+def result(wrk):
     requests, duration, p99, errors = map(float, wrk.communicate()[0].splitlines()[-1].split())
-    return int(requests), requests / duration * 1e6, p99 / 1000, int(errors)
+    return {"requests": requests, "a second": requests / duration * 1e6, "p99 ms": p99 / 1000, "errors": int(errors)}
 
 
-def main() -> None:
+def race(empty, url, script):
+    rounds = [[result(load(each, script, 3)) for each in (empty, url)] for _ in range(ROUNDS)]
+    rows = [
+        {"route": name} | {key: median(it[key] for it in results) for key in ("a second", "p99 ms")}
+        for name, results in zip(("empty", "/recommend"), zip(*rounds, strict=True), strict=True)
+    ]
+    show("Requests", [row | {"ratio": row["a second"] / rows[0]["a second"]} for row in rows])
+
+
+def swap(model, saved, url, script, server):
+    wrk, memory, editions = load(url, script, 3 * SWAPS + 2), [server.memory_info().rss], set()
+    for _ in range(SWAPS):
+        model.save(saved)
+        time.sleep(3)
+        memory.append(server.memory_info().rss)
+        editions.add(httpx.get(f"{url}/health", trust_env=False).json()["loaded"])
+    megabytes = ", ".join(f"{size / 1e6:.0f}" for size in memory)
+    show("While the model is swapped", [{"swaps": len(editions), **result(wrk), "MB after each": megabytes}])
+
+
+if __name__ == "__main__":
     model = Factors().fit(read(DATA / "ml-1m.zip"))
     with tempfile.TemporaryDirectory() as folder:
         model.save(saved := Path(folder, "model"))
         (script := Path(folder, "load.lua")).write_text(SCRIPT)
         with running(EMPTY) as (empty, _), running(NEARKIN, "serve", str(saved)) as (url, server):
-            rounds = [[result(load(each, script, 3)) for each in (empty, url)] for _ in range(ROUNDS)]
-            for name, results in zip(("empty route", "/recommend"), zip(*rounds, strict=True), strict=True):
-                _, rate, p99, _ = map(median, zip(*results, strict=True))
-                print(f"{name:12} {rate:6,.0f} requests a second, p99 {p99:.1f} ms")
-            print(f"Ratio {median(ours[1] / theirs[1] for theirs, ours in rounds):.2f}")
-
-            wrk, memory, editions = load(url, script, 3 * SWAPS + 2), [server.memory_info().rss], set()
-            for _ in range(SWAPS):
-                model.save(saved)
-                time.sleep(3)
-                memory.append(server.memory_info().rss)
-                editions.add(httpx.get(f"{url}/health", trust_env=False).json()["loaded"])
-            requests, _, p99, errors = result(wrk)
-            print(f"{len(editions)} swaps: {requests:,} requests, {errors} errors, p99 {p99:.1f} ms")
-            print("Megabytes before, and after each swap:", *(round(size / 1e6) for size in memory))
-
-
-if __name__ == "__main__":
-    main()
+            race(empty, url, script)
+            swap(model, saved, url, script, server)
