@@ -42,8 +42,10 @@ class Shards:
 
     def map(self, task: Callable[..., T], own: Sequence[Any] = (), *shared: Any) -> Iterator[T]:
         """Yield `task(pairs, *own, *shared)` for each shard. Each array in `own` is cut to the shard's rows."""
-        jobs = [(part, *(array[run] for array in own)) for part, run in zip(self.parts, self.runs, strict=True)]
-        return self.workers.map(task, jobs, *shared)
+        return self.workers.map(task, self._jobs(own), *shared)
+
+    def _jobs(self, own: Sequence[Any]) -> list[tuple[Any, ...]]:
+        return [(part, *(array[run] for array in own)) for part, run in zip(self.parts, self.runs, strict=True)]
 
     def fill(self, out: Floats, task: Callable[..., Floats], own: Sequence[Any] = (), *shared: Any) -> Floats:
         """`map`, with each shard's result written to its rows of `out`."""
@@ -51,8 +53,9 @@ class Shards:
             out[run] = result
         return out
 
-    def changed(self, task: Callable[[Pairs], Pairs]) -> Self:
-        return replace(self, parts=self.workers.hold(task, zip(self.parts)))
+    def changed(self, task: Callable[..., Any], own: Sequence[Any] = (), *shared: Any) -> Self:
+        """`map`, with each shard's result for its new part."""
+        return replace(self, parts=self.workers.hold(task, self._jobs(own), *shared))
 
     def times(self, matrix: Floats) -> Floats:
         """The product of the pairs' values and a dense matrix with a row for each column."""

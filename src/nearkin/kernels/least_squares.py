@@ -27,7 +27,7 @@ def _add_errors(
     for at in range(0, whole, 4):  # Four at once, so that their waits for memory overlap.
         for soon in range(at, min(at + 4, len(coming))):
             prefetch(other, coming[soon])
-        a, b, c, d = cols[at], cols[at + 1], cols[at + 2], cols[at + 3]
+        a, b, c, d = np.uint64(cols[at]), np.uint64(cols[at + 1]), np.uint64(cols[at + 2]), np.uint64(cols[at + 3])
         p = q = r = s = ZERO
         for f in range(dim):
             p += other[a, f] * x[f]
@@ -43,7 +43,7 @@ def _add_errors(
     for at in range(whole, len(cols)):
         if at < len(coming):
             prefetch(other, coming[at])
-        a = cols[at]
+        a = np.uint64(cols[at])
         p = ZERO
         for f in range(dim):
             p += other[a, f] * x[f]

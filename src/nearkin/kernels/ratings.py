@@ -22,10 +22,11 @@ def perturb(
 ) -> None:
     """Fill `weight` with precisions, and turn uniform `noise` into targets whose variance is the precision."""
     for row in range(len(own_trust)):
-        for at in range(starts[row], starts[row + 1]):
-            weight[at] = precision = trust[cols[at]] * own_trust[row]
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            col = np.uint64(cols[at])
+            weight[at] = precision = trust[col] * own_trust[row]
             shake = np.sqrt(np.float32(12) * precision) * (noise[at] - np.float32(0.5))
-            noise[at] = precision * (value[at] - bias[cols[at]]) + shake
+            noise[at] = precision * (value[at] - bias[col]) + shake
 
 
 @kernel
@@ -34,11 +35,13 @@ def squared_errors(
 ) -> None:
     """Each row's sum of squared errors, weighted by the columns' trust."""
     for row in range(len(vectors)):
-        total = np.float32(0)
-        for at in range(starts[row], starts[row + 1]):
-            col = cols[at]
-            error = value[at] - bias[col]
-            for f in range(vectors.shape[1]):
-                error -= vectors[row, f] * other[col, f]
-            total += trust[col] * error * error
+        total, x, end = np.float32(0), vectors[row], starts[row + 1]
+        for at in range(starts[row], end, 2):  # Two at once, which share the loop. An odd last one counts once.
+            twin = min(at + 1, end - 1)
+            a, b = np.uint64(cols[at]), np.uint64(cols[twin])
+            p, q = value[at] - bias[a], value[twin] - bias[b]
+            for f in range(len(x)):
+                p -= x[f] * other[a, f]
+                q -= x[f] * other[b, f]
+            total += trust[a] * p * p + np.float32(twin - at) * trust[b] * q * q
         out[row] = total

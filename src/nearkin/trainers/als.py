@@ -57,8 +57,10 @@ def _turned(axes: Floats, *parts: Floats) -> Floats:
 
 
 def _fixed(*parts: Floats) -> _Fixed:
+    from scipy.linalg import eigh
+
     with threads(1 if sum(part.size for part in parts) < FEW else None):
-        sizes, axes = (found.astype(np.float32) for found in np.linalg.eigh(_gramian(*parts)))
+        sizes, axes = eigh(_gramian(*parts).astype(np.float32), driver="evd", check_finite=False)
         vectors = _turned(axes, *parts)
     return _Fixed(vectors, axes, np.maximum(sizes, 0) / len(vectors))
 

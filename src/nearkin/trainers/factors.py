@@ -54,8 +54,8 @@ class Factors(Trainer):
             "half_life": 0.0,
             "features": False,
             "blend": 0.0,
-            "rating_dim": min(48, room + 1),
-            "sweeps": 90 if pairs < 3_000_000 else 50,
+            "rating_dim": min(64, room + 1),
+            "sweeps": min(max(round(62 * (1e6 / pairs) ** 0.25), 40), 100),
         }
         return replace(self, **{name: value for name, value in rules.items() if getattr(self, name) is None})
 
