@@ -98,10 +98,7 @@ class _Search:
             self._walk(lives[2::-1], lives[3:])
         if sample.kind == "events" and pairs.value.min() < pairs.value.max():
             self._walk([{"emphasis": 0.5}, {"emphasis": 0}], [{"emphasis": 1.5}, {"emphasis": 2}])
-        now, free = self.best.dim or 0, memory.available()
-        dims = [dim for dim in DIMS if _has_room(sample, dim) and memory.estimate(self.data, dim) < free]
-        wider, narrower = [dim for dim in dims if dim > now], [dim for dim in dims[::-1] if dim < now]
-        self._walk(*([{"dim": dim} for dim in way] for way in (wider, narrower)), gain=2 * GAIN)
+        self._width()
         self._scale(penalty=1.25)
         if sample.users.features or sample.items.features:
             plain = self.best
@@ -109,6 +106,16 @@ class _Search:
             if not _clearly_above(self.scores[self.best], self.scores[plain], 0):  # Features must never hurt.
                 self.best = plain
         self._blend()
+
+    def _width(self) -> None:
+        """Wider fits are the dearest, and cannot help where half the width does as well."""
+        start, now, free = self.best, self.best.dim or 0, memory.available()
+        dims = [dim for dim in DIMS if _has_room(self.validation.data, dim) and memory.estimate(self.data, dim) < free]
+        narrower = [{"dim": dim} for dim in dims[::-1] if dim < now]
+        self._walk(narrower, gain=2 * GAIN)
+        half = replace(start, **narrower[0]) if narrower else None  # type: ignore[arg-type]
+        if half is None or (half in self.scores and self._mean(half) < (1 - GAIN) * self._mean(start)):
+            self._walk([{"dim": dim} for dim in dims if dim > now], gain=2 * GAIN)
 
     def _blend(self) -> None:
         """The softmax is slow: it is tried only on events, where ALS wants many columns, and not on huge logs."""
