@@ -61,7 +61,8 @@ def _grid(
     if not any(map(any, rows)):
         raise InputError(f"{name} is empty; export it again")
     header = find_header(rows, format.wanted, format.header, expected=bool(format.topic))
-    widths = Counter(len(row) for row in rows[header.start :] if any(row) and not is_comment(row[0]))
+    body = [row for row in rows[header.start :] if any(row) and not is_comment(row[0])]
+    widths = Counter(map(len, body))
     columns = distinct(header.names or [""] * max(widths, key=widths.__getitem__, default=1))
 
     def batches(wanted: Sequence[str]) -> Iterator[pl.DataFrame]:
@@ -80,4 +81,6 @@ def _grid(
     notes = (f"{name}: skipped {counted(above, unit)} of titles or comments above the table",) if above else ()
     cells = pl.Series([cell for row in rows for cell in row])
     marks = (mark for mark, form in ((".", DECIMAL_POINT), (",", DECIMAL_COMMA)) if cells.str.contains(form).any())
-    return Table(name, columns, batches, unit, header, next(marks, None), notes)
+    first = [dict(zip(columns, row, strict=False)) for row in body[:100] if row != header.names]
+    head = pl.DataFrame(first, dict.fromkeys(columns, pl.String)).with_columns(pl.all().replace("", None))
+    return Table(name, columns, batches, unit, header, next(marks, None), notes, head)

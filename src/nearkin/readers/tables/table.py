@@ -47,11 +47,14 @@ class Table:
     header: Header = Header(0, ())  # noqa: RUF009
     decimal: str | None = "."
     notes: tuple[str, ...] = ()
+    first: pl.DataFrame | None = None  # Some first rows, if opening the table has read them already.
 
     def whole(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
         return pl.concat(self.batches(columns or self.columns), how="vertical_relaxed")
 
     def head(self, columns: Sequence[str]) -> pl.DataFrame:
+        if self.first is not None:
+            return self.first[list(columns)]
         return next((batch.head(100) for batch in self.batches(columns) if batch.height), pl.DataFrame())
 
     @contextmanager
