@@ -64,6 +64,7 @@ def test_ids_are_found_alike_before_and_after_they_are_indexed():
     for _ in range(SCANS):
         assert [vocabulary.row(id) for id in ("007", "7", "b")] == [1, 0, None]
     assert "index" in vars(vocabulary)
+    assert vocabulary.rows([7.0, None, " a", "b"]).tolist() == vocabulary.rows(iter([7.0, None, " a", "b"])).tolist()
 
 
 @pytest.mark.parametrize("unread", ["ratings.csv", likes()])

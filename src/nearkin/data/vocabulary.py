@@ -10,7 +10,7 @@ import polars as pl
 
 from nearkin.arrays import Ints
 
-SCANS = 20
+SCANS, FEW = 20, 1000
 
 
 def as_id(value: object) -> str:
@@ -72,6 +72,9 @@ class Vocabulary:
 
     def rows(self, ids: Iterable[Any]) -> Ints:
         """The row of each id, or -1 where it is unknown."""
+        if isinstance(ids, list | tuple) and len(ids) <= FEW:  # A join would hash every known id again.
+            rows = (None if id is None else self.row(as_id(id)) for id in ids)
+            return np.array([-1 if row is None else row for row in rows], np.int32)
         known = self.ids.to_frame().with_row_index("row")
         found = as_ids(ids).to_frame("id").join(known, on="id", how="left", maintain_order="left")
         return found["row"].cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
