@@ -3,6 +3,7 @@
 import tempfile
 import zipfile
 from pathlib import Path
+from statistics import median_low
 
 import numpy as np
 from harness import DATA, PEERS, command, figure, nearkin, peer, show, timed
@@ -56,7 +57,7 @@ def speed(data):
                 "peak MB": cost.megabytes,
             }
         )
-    for dim, sweeps in ((32, 40), (48, 40), (48, 90)):
+    for dim, sweeps in ((32, 40), (64, 64)):
         with threads():
             space, seconds = timed(lambda d=dim, s=sweeps: gibbs.fit(Inputs(train, Weighting.of(train)), d, s, 0))
         rows.append(
@@ -71,10 +72,12 @@ def speed(data):
 
 def commands(folder):
     ratings = zipfile.ZipFile(DATA / "ml-1m.zip").extract("ml-1m/ratings.dat", folder)
-    costs = {
-        "Surprise: read, fit SVD, save": command(PEERS, "-c", SURPRISE_COMMAND, ratings, folder / "svd"),
-        "nearkin train": nearkin("train", DATA / "ml-1m.zip", "-o", folder / "model"),
+    runs = {
+        "Surprise: read, fit SVD, save": lambda: command(PEERS, "-c", SURPRISE_COMMAND, ratings, folder / "svd"),
+        "nearkin train": lambda: nearkin("train", DATA / "ml-1m.zip", "-o", folder / "model"),
     }
+    turns = [[run() for run in runs.values()] for _ in range(3)]
+    costs = dict(zip(runs, map(median_low, zip(*turns, strict=True)), strict=True))
     first = next(iter(costs.values())).seconds
     show(
         "Whole commands on MovieLens-1M",

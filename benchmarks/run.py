@@ -7,7 +7,20 @@ from pathlib import Path
 
 import nearkin
 
-NAMES = ["ratings", "ranking", "towers", "links", "newcomers", "queries", "reading", "wiki", "maps", "serving", "scale"]
+NAMES = [
+    "ratings",
+    "ranking",
+    "towers",
+    "links",
+    "newcomers",
+    "queries",
+    "calls",
+    "reading",
+    "wiki",
+    "maps",
+    "serving",
+    "scale",
+]
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(NAMES):
