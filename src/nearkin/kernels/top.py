@@ -9,8 +9,6 @@ from nearkin.kernels.prefetch import prefetch
 NOTHING, LOWEST = np.float32(-np.inf), np.finfo(np.float32).min
 AHEAD = 256  # The most vectors that are fetched before they are scored.
 DEPTH, WIDE = 16, 64  # One peak stands for DEPTH scores, and SIMD finds WIDE peaks at once.
-LANES, GROUP = 256, 8  # A block of a sketch holds this many columns (GROUP) of this many vectors (LANES).
-LONGEST = 180  # Of a vector of codes, so that two multiply within 16 bits.
 
 
 @kernel
@@ -37,7 +35,7 @@ def _sink(rows: Ints, best: Floats, size: int, row: int, score: np.float32) -> N
 
 
 @kernel
-def _adjust(scores: Floats, first: int, skip: Ints, bonus: Floats) -> None:
+def adjust(scores: Floats, first: int, skip: Ints, bonus: Floats) -> None:
     """Add the bonus to the scores of the rows from `first` on, and strike out the skipped."""
     if len(bonus):
         mine = bonus[first:]
@@ -77,7 +75,7 @@ def _reaching(scores: Floats, peaks: Floats, bar: np.float32) -> Ints:
 
 
 @kernel
-def _offer(scores: Floats, first: int, bonus: Floats, vectors: Floats, query: Floats, rows: Ints, best: Floats) -> None:
+def offer(scores: Floats, first: int, bonus: Floats, vectors: Floats, query: Floats, rows: Ints, best: Floats) -> None:
     """Offer the heap the scores of the rows from `first` on, and strike out each that was offered.
 
     With a `query`, they are only upper bounds, and each that is high enough gives way to the true score.
@@ -104,7 +102,7 @@ def _offer(scores: Floats, first: int, bonus: Floats, vectors: Floats, query: Fl
 
 
 @kernel
-def _sort(rows: Ints, best: Floats) -> None:
+def sort(rows: Ints, best: Floats) -> None:
     for size in range(len(rows) - 1, 0, -1):
         row, score = rows[size], best[size]
         rows[size], best[size] = rows[0], best[0]
@@ -121,79 +119,7 @@ def offer_all(
     bonus: added to each column's score, -inf to forbid it; empty for none.
     """
     for query in range(len(scores)):
-        _adjust(scores[query], first, skip[starts[query] : starts[query + 1]], bonus)
-        _offer(scores[query], first, bonus, scores[:0], bonus[:0], rows[query], best[query])
+        adjust(scores[query], first, skip[starts[query] : starts[query + 1]], bonus)
+        offer(scores[query], first, bonus, scores[:0], bonus[:0], rows[query], best[query])
         if last:
-            _sort(rows[query], best[query])
-
-
-@kernel
-def _round(vector: Floats, codes: Ints) -> tuple[np.float32, np.float32]:
-    """Fill `codes` with the nearest 8-bit multiples of a step. Gives the step, and how many of them that is off."""
-    largest = square = lost = np.float32(1e-30)
-    for f in range(len(vector)):
-        largest = max(largest, abs(vector[f]))
-        square += vector[f] * vector[f]
-    step = np.float32(max(largest / 127, np.sqrt(square) / (LONGEST - np.sqrt(len(vector)) / 2)))
-    for f in range(len(vector)):
-        codes[f] = code = np.rint(vector[f] / step)
-        lost += (vector[f] / step - code) * (vector[f] / step - code)
-    return step, np.sqrt(lost)
-
-
-@kernel
-def sketch(vectors: Floats, codes: Ints, steps: Floats) -> None:
-    """Round (n, dim) vectors into `codes` (n / LANES, dim / GROUP, GROUP * LANES), each size rounded up.
-
-    `steps` (n + 1,) gets each one's step, and then the most that any is off.
-    """
-    rounded, steps[-1] = np.zeros(codes.shape[1] * GROUP, np.int8), 0
-    for row in range(len(vectors)):
-        steps[row], error = _round(vectors[row], rounded)
-        steps[-1] = max(steps[-1], error)
-        for f in range(len(rounded)):
-            codes[row // LANES, f // GROUP, f % GROUP * LANES + row % LANES] = rounded[f]
-
-
-@kernel
-def _bounds(codes: Ints, steps: Floats, query: Floats) -> Floats:
-    """An upper bound on each sketched vector's product with the query."""
-    rounded, sums = np.zeros(codes.shape[1] * GROUP, np.int8), np.empty(LANES, np.int16)
-    (step, error), bounds = _round(query, rounded), np.empty(len(steps) - 1, np.float32)
-    slack = np.float32(LONGEST * (error + steps[-1]) + 4)  # By Cauchy and Schwarz, with room for float32.
-    for tile in range(len(codes)):
-        for at in range(LANES):
-            sums[at] = 0
-        for group in range(codes.shape[1]):
-            block, weights = codes[tile, group], rounded[group * GROUP :]
-            for at in range(LANES):
-                total = np.int64(sums[at])
-                for f in range(GROUP):
-                    total += weights[f] * block[np.uint64(f * LANES + at)]
-                sums[at] = total
-        mine, theirs = bounds[tile * LANES : (tile + 1) * LANES], steps[tile * LANES :]
-        for at in range(len(mine)):
-            mine[at] = (np.float32(sums[at]) + slack) * step * theirs[at]
-    return bounds
-
-
-@kernel
-def search(
-    vectors: Floats, codes: Ints, steps: Floats, query: Floats, skip: Ints, bonus: Floats, rows: Ints, best: Floats
-) -> int:
-    """Fill `rows` and `best` with the highest products of `query` and `vectors`, best first, and count them.
-
-    The result is exact, yet few vectors are read: their `sketch`, a quarter of the size, bounds the rest.
-    """
-    count = len(rows)
-    first = count - count  # Not the literal 0, for which Numba would compile `_offer` a second time.
-    for at in range(count):
-        rows[at], best[at] = -1, NOTHING
-    if count:
-        bounds = _bounds(codes, steps, query)
-        _adjust(bounds, first, skip, bonus)
-        _offer(bounds, first, bonus, vectors, query, rows, best)
-        _sort(rows, best)
-    while count and rows[count - 1] < 0:
-        count -= 1
-    return count
+            sort(rows[query], best[query])

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.arrays import Floats, Ints, aligned
 from nearkin.data import Pairs
-from nearkin.kernels import top
+from nearkin.kernels import sketch, top
 from nearkin.parallel import LOCAL, Workers
 from nearkin.progress import bar
 
@@ -24,14 +24,14 @@ class Exact:
     @cached_property
     def _sketch(self) -> tuple[Ints, Floats]:
         count, dim = self.vectors.shape
-        shape = -(-count // top.LANES), -(-dim // top.GROUP), top.GROUP * top.LANES
-        top.sketch(self.vectors, codes := aligned(shape, np.int8), steps := aligned((count + 1,)))
+        shape = -(-count // sketch.LANES), -(-dim // sketch.GROUP), sketch.GROUP * sketch.LANES
+        sketch.fill(self.vectors, codes := aligned(shape, np.int8), steps := aligned((count + 1,)))
         return codes, steps
 
     def search(self, query: Floats, skip: Ints, bonus: Floats, k: int) -> tuple[Ints, Floats]:
         """At most k rows, best first, and their scores."""
         (codes, steps), rows, scores = self._sketch, np.empty(k, np.int32), np.empty(k, np.float32)
-        count = top.search(self.vectors, codes, steps, query, skip, bonus, rows, scores)
+        count = sketch.search(self.vectors, codes, steps, query, skip, bonus, rows, scores)
         return (rows, scores) if count == k else (rows[:count], scores[:count])
 
 
