@@ -86,7 +86,8 @@ def _detect(file: File, block: bytes, given: str | None) -> str:
     found = chardet.detect(b"".join(lines), include_encodings=choices, no_match_encoding=given, compat_names=False)
     if found["encoding"] is None:
         raise InputError(f"{file} is not text in a usual encoding; give --encoding, or save it as UTF-8")
-    bad = [line for line in lines if "\ufffd" in line.decode(errors="replace")]
-    if found["encoding"] not in _UNICODE and 0 < 2 * len(bad) < len(lines):  # Else the rest would be garbled.
-        raise InputError(f"{file} is UTF-8 but for lines such as {bad[0]!r:.80}; mend them")
+    if found["encoding"] not in _UNICODE:  # A code page would garble a file that is UTF-8 for the most part.
+        bad = [line for line in lines if "\ufffd" in line.decode(errors="replace")]
+        if 0 < 2 * len(bad) < len(lines):
+            raise InputError(f"{file} is UTF-8 but for lines such as {bad[0]!r:.80}; mend them")
     return found["encoding"]

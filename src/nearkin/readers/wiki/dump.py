@@ -63,7 +63,7 @@ def pieces(path: Path) -> list[Piece]:
         if b"<mediawiki" not in head:
             raise InputError(f"cannot read the start of {path}: {error}; check the name or fetch it again") from None
     if re.match(rb"\d+:\d+:", head):
-        log.info("Skipping %s: an index is not needed", path.name)
+        log.info("skipping %s: an index is not needed", path.name)
         return []
     prolog, root, header = head.partition(_PAGE)[0].decode(errors="replace").partition("<mediawiki")
     if not root:

@@ -67,7 +67,7 @@ def extract(
     draft.replace(target)
     shutil.rmtree(folder, ignore_errors=True)
     if not summary.records:
-        log.warning("No article uses the infobox %r; give the name that this wiki has for it", infobox)
+        log.warning("no article uses the infobox %r; give the name that this wiki has for it", infobox)
     return summary
 
 
@@ -86,9 +86,9 @@ def _scan_all(stems: dict[Piece, Path], finder: Infobox, workers: Workers | None
     """Scan the pieces that are not yet done, up to the first that is damaged, and return that one."""
     jobs = [(piece, stem) for piece, stem in stems.items() if not stem.exists() or _tally(stem).damage]
     if len(jobs) < len(stems):
-        log.info("Resuming: %d of %d pieces are done", len(stems) - len(jobs), len(stems))
+        log.info("resuming: %d of %d pieces are done", len(stems) - len(jobs), len(stems))
     results = (map_processes if workers is None else workers.map)(_scan, jobs, finder)
-    with bar("Reading", total=sum(piece.stop - piece.start for piece, _ in jobs), unit="B") as progress:
+    with bar("reading", total=sum(piece.stop - piece.start for piece, _ in jobs), unit="B") as progress:
         for (piece, _), whole in zip(jobs, results, strict=True):
             if not whole:
                 return piece
@@ -128,7 +128,7 @@ def _join(stems: list[Path], draft: Path, compress: bool) -> Summary:
     """Write the pieces' records in order, with their links led through the redirects of the whole dump."""
 
     def lines(kind: str) -> Iterator[str]:
-        for stem in bar(f"Joining {kind}", stems):
+        for stem in bar(f"joining {kind}", stems):
             with Path(f"{stem}.{kind}").open(encoding="utf-8") as file:
                 yield from file
 
