@@ -80,15 +80,16 @@ def rival(folder):
 
 def ids(_):
     rows = []
-    for count in (20_000, 200_000):
+    for count in (20_000, 200_000, 2_000_000):
         data = nk.read(generated.part(2_000_000, count, count, 0))
         shards, width = Inputs(data, Weighting.of(data)).likes.users, len(data.items)
         times = [
             timed(lambda n=n, a=shards, b=width: cosines.fit(a, b, cosines.Softmax(64, 0.1), 96, 3, n, 0), 2)[1]
-            for n in (1, 3)
+            for n in (1, 6)
         ]
-        rows.append({"users, and items": f"{count:,}", "s an epoch": (times[1] - times[0]) / 2})
-    show("links on 2 million pairs", [row | {"ratio": row["s an epoch"] / rows[0]["s an epoch"]} for row in rows])
+        row = {"users": len(data.users), "items": width, "s an epoch": (times[1] - times[0]) / 5}
+        rows.append(row | ({"ratio": row["s an epoch"] / rows[-1]["s an epoch"]} if rows else {}))
+    show("links on 2 million pairs", rows)
 
 
 def million(folder):

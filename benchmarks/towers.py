@@ -63,14 +63,14 @@ def ratings(folder):
 
 
 def more_ids(pairs=1_000_000):
-    """An epoch's time is the difference between fits of three epochs and of one, halved."""
+    """An epoch's time is the difference between fits of six epochs and of one, over five."""
     rows = []
     for users, items in ((10_000, 5_000), (100_000, 50_000), (1_000_000, 500_000)):
         log = generated.part(3 * pairs, users, items, 0).unique(maintain_order=True).head(pairs)
         data = nk.read(log, kind="events")
-        one, three = (timed(lambda n=n, it=data: nk.TwoTower(epochs=n).fit(it), 2)[1] for n in (1, 3))
+        one, six = (timed(lambda n=n, it=data: nk.TwoTower(epochs=n, patience=6).fit(it), 2)[1] for n in (1, 6))
         row = {"users": len(data.users), "items": len(data.items), "pairs": len(data.pairs)}
-        row["epoch s"] = (three - one) / 2
+        row["epoch s"] = (six - one) / 5
         rows.append(row | ({"ratio": row["epoch s"] / rows[-1]["epoch s"]} if rows else {}))
     show("Two towers with more ids", rows)
 

@@ -86,14 +86,19 @@ def random_pairs(rng, height, width, count):
     return Pairs.merge(rows, cols, rng.random(count, np.float32), None, (height, width), True)
 
 
-def test_an_epoch_deals_every_pair_once(rng):
+@pytest.mark.parametrize("group", [2, 4])
+def test_an_epoch_deals_every_pair_once(rng, group):
     pairs, dealt = random_pairs(rng, 3000, 500, 20_000), []
-    for batch, count in batches.Dealer(pairs, np.ones(500), 4).epoch(rng):
+    for batch, count in batches.Dealer(pairs, np.ones(500), 4, group).epoch(rng):
         real = batch.present > 0
         assert real[count - 1].any() and not real[count:].any()
         rows = np.broadcast_to(batch.queries[..., None], real.shape)
         dealt += zip(rows[real], batch.keys[real], batch.values[real], strict=True)
     assert sorted(dealt) == list(zip(pairs.rows, pairs.cols, pairs.value, strict=True))
+
+
+def test_short_histories_travel_in_small_groups():
+    assert [batches.group_for(np.array(degrees)) for degrees in ([0, 1, 2, 1], [0, 4, 30, 1])] == [2, 4]
 
 
 def test_the_validation_slice_is_kept_out_of_training(rng):

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearkin.arrays import Floats, Ints
 from nearkin.kernels.jit import kernel
+from nearkin.kernels.prefetch import prefetch
 
 BLOCK = 128
 ZERO, ONE = np.float32(0), np.float32(1)
@@ -86,6 +87,11 @@ def softmax_steps(
         _gather(keys, wrong, against)
         np.dot(batch[:size], against.T, shares[:size])
         for at in range(size):
+            soon = first + BLOCK + at
+            if soon < len(query_rows):  # The next block's vectors come meanwhile.
+                prefetch(queries, query_rows[soon])
+                prefetch(keys, key_rows[soon])
+                prefetch(keys, rivals[block + 1, at % len(wrong)])
             total, key = ZERO, theirs[at]
             for n in range(len(wrong)):
                 share = _exp((shares[at, n] - ONE) * sharpness)

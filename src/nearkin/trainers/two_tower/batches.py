@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, offsets
+from nearkin.arrays import Floats, Ints, offsets
 from nearkin.data import Pairs
 
-GROUP = 4
+GROUP = 4  # At most.
 STEPS = 16  # Batches handed to the device at a time.
-MOST = 2048
+MOST = 8192  # Pairs in a batch.
 FEW = 64
 
 
 class Batch(NamedTuple):
-    """`queries` is (size,). `keys`, `values` and `present`, which is 0 for padding, are (size, GROUP).
+    """`queries` is (size,). `keys`, `values` and `present`, which is 0 for padding, are (size, group).
 
     `rivals` are keys drawn for the whole batch, and `expected` is how often each would be drawn on average.
     """
@@ -42,17 +42,22 @@ def hold_out(pairs: Pairs, rng: np.random.Generator) -> tuple[Pairs, Pairs]:
     return pairs.where(~held), pairs.where(held)
 
 
+def group_for(degrees: Ints) -> int:
+    """How many pairs travel together. Where most rows have one or two, larger groups would be mostly padding."""
+    return GROUP if GROUP * np.ceil(degrees / GROUP).sum() <= 1.6 * degrees.sum() else GROUP // 2
+
+
 class Dealer:
     """Group `j` of a row with `n` groups holds its pairs `j`, `j + n`, `j + 2n` and so on.
 
     Rivals are drawn in proportion to the root of their popularity, so that rare keys get their turn too.
     """
 
-    def __init__(self, pairs: Pairs, popularity: Floats, negatives: int) -> None:
-        self.pairs, self.strides = pairs, -(-pairs.degrees // GROUP)
+    def __init__(self, pairs: Pairs, popularity: Floats, negatives: int, group: int = GROUP) -> None:
+        self.pairs, self.group, self.strides = pairs, group, -(-pairs.degrees // group)
         self.rows = np.repeat(np.arange(pairs.height, dtype=np.int32), self.strides)
         self.shifts = pairs.starts[:-1] - offsets(self.strides)[:-1]
-        self.size = min(max(1 << (len(self.rows) // FEW).bit_length(), 128), MOST)
+        self.size = min(max(1 << (len(self.rows) // FEW).bit_length(), 128), MOST // group)
         self.steps = -(-len(self.rows) // self.size)
         self.negatives = negatives
         self.chances = np.sqrt(popularity) / np.sqrt(popularity).sum()
@@ -66,7 +71,7 @@ class Dealer:
             groups = order.take(places, mode="wrap")
             rows = self.rows[groups]
             starts = (groups + self.shifts[rows])[..., None]
-            at = starts + self.strides[rows][..., None] * np.arange(GROUP)
+            at = starts + self.strides[rows][..., None] * np.arange(self.group)
             present = (at < pairs.starts[rows + 1][..., None]) & (places < len(order))[..., None]
             at = np.where(present, at, starts)
             rivals = np.searchsorted(self.edges, rng.random((STEPS, self.negatives)) * self.edges[-1], "right")

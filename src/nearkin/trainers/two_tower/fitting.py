@@ -11,7 +11,7 @@ from nearkin.data import Pairs
 from nearkin.trainers.base import Inputs
 from nearkin.trainers.checkpoints import resumable
 from nearkin.trainers.two_tower import network, steps
-from nearkin.trainers.two_tower.batches import STEPS, Dealer, hold_out
+from nearkin.trainers.two_tower.batches import STEPS, Dealer, group_for, hold_out
 from nearkin.trainers.two_tower.losses import Loss
 from nearkin.trainers.two_tower.optimiser import Table
 from nearkin.trainers.two_tower.runtime import bucket
@@ -53,7 +53,8 @@ def fit(settings: "TwoTower", inputs: Inputs, pairs: Pairs, asks: int, loss: Los
     rng, order = np.random.default_rng(settings.seed), (asks, 1 - asks)
     sizes = network.CLASSIC if settings.preset == "classic" else network.DEFAULT
     popularity = inputs.degrees[1 - asks].astype(float)
-    training, validation = (Dealer(part, popularity, loss.negatives) for part in hold_out(pairs, rng))
+    group = group_for(inputs.degrees[asks])
+    training, validation = (Dealer(part, popularity, loss.negatives, group) for part in hold_out(pairs, rng))
     checks = [jax.tree.map(itemgetter(at), batches) for batches, count in validation.epoch(rng) for at in range(count)]
     state, known = _start(inputs, order, sizes, settings.dim + loss.biases, rng)
     latest, layout = jax.tree.flatten(state)

@@ -10,6 +10,7 @@ from nearkin.data import Source
 from nearkin.model import Model, Rule, Side, Space
 from nearkin.model.weighting import Weighting
 from nearkin.trainers.base import Amount, Count, Dim, Inputs, Trainer
+from nearkin.trainers.two_tower.batches import group_for
 
 Curve = list[dict[str, float]]
 LIFT = 3.0  # Products of ReLUs are never negative, so the classic towers learn standard scores plus this.
@@ -33,7 +34,7 @@ class TwoTower(Trainer):
     rate: Annotated[float, 0.001, 10] = 1.0
     penalty: Amount = 0.025
     rating_penalty: Amount = 0.04
-    negatives: Annotated[int, 1, 16384] = 1024
+    negatives: Annotated[int, 1, 16384] | None = None
 
     def _fit(self, data: Source) -> Model:
         from nearkin.trainers.two_tower.runtime import session
@@ -44,6 +45,7 @@ class TwoTower(Trainer):
             self,
             dim=self.dim or (128 if classic else 64),
             epochs=self.epochs or max(4 if classic else 10, min(100, 400_000 // pairs)),
+            negatives=self.negatives or 256 * group_for(inputs.degrees[data.kind == "links"]),
         )
         with session():
             if data.kind != "ratings":
@@ -63,6 +65,7 @@ class TwoTower(Trainer):
         # The side whose lists matter asks the questions: pages for their links, or users for their items.
         asks = int(inputs.data.kind == "links")
         likes = inputs.weighting(inputs.data.pairs.transposed() if asks else inputs.data.pairs)
+        assert self.negatives
         loss = losses.Softmax(0 if self.preset == "classic" else self.penalty, self.negatives)
         vectors, curve = fitting.fit(self, inputs, likes.where(likes.value > 0), asks, loss)
         for side, degrees in zip(vectors, inputs.degrees, strict=True):  # Newcomers will have length 1.
