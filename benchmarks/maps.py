@@ -19,7 +19,7 @@ from nearkin.arrays import unit
 from nearkin.maps import scene
 from nearkin.maps.layout import layout, nearest
 from nearkin.parallel import thread_count
-from nearkin.readers import read
+from nearkin.readers.datasets import read
 from nearkin.trainers import Factors
 
 POINTS = 37_000

@@ -17,7 +17,7 @@ import httpx
 import psutil
 from harness import DATA, show
 
-from nearkin.readers import read
+from nearkin.readers.datasets import read
 from nearkin.trainers import Factors
 
 ROUNDS, SWAPS = 3, 5

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from nearkin.readers import read
+from nearkin.readers.datasets import read
 from nearkin.trainers import Factors
 
 IDS = [f"{camp}{number}" for camp in "AB" for number in range(1, 9)]

@@ -10,7 +10,7 @@ import pytest
 from nearkin.data import Feature
 from nearkin.data.columns import parse
 from nearkin.errors import InputError
-from nearkin.readers import read, read_catalogue
+from nearkin.readers.datasets import read, read_catalogue
 
 N = range(24)
 PRODUCTS = pl.DataFrame(

@@ -19,7 +19,9 @@ from scipy import sparse
 
 from nearkin.data import Dataset, Vocabulary, as_id
 from nearkin.errors import InputError
-from nearkin.readers import parts, read, read_pairs, streams
+from nearkin.readers import streams
+from nearkin.readers.datasets import read, read_pairs
+from nearkin.readers.folders import parts
 
 NAMES = ["user", "item", "rating", "timestamp"]
 

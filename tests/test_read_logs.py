@@ -10,7 +10,8 @@ import polars as pl
 import pytest
 
 from nearkin.errors import InputError
-from nearkin.readers import read, streams
+from nearkin.readers import streams
+from nearkin.readers.datasets import read
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from nearkin.errors import NearkinError
     from nearkin.evaluation import split
     from nearkin.model import Hit, Hits, Model, load
-    from nearkin.readers import read
+    from nearkin.readers.datasets import read
     from nearkin.server import create_app
     from nearkin.trainers import Factors, Links, Popular, TwoTower
     from nearkin.training import compare, evaluate, train
@@ -26,7 +26,7 @@ _HOMES = {
     "errors": ("NearkinError",),
     "evaluation": ("split",),
     "model": ("Hit", "Hits", "Model", "load"),
-    "readers": ("read",),
+    "readers.datasets": ("read",),
     "server": ("create_app",),
     "trainers": ("Factors", "Links", "Popular", "TwoTower"),
     "training": ("compare", "evaluate", "train"),

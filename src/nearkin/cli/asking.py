@@ -1,14 +1,13 @@
 """The commands that ask a saved model."""
 
 import gc
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 import nearkin as nk
-from nearkin.cli.options import ClusterAddress, Listing, Output, Saved, assignments, grouped
+from nearkin.cli.options import ClusterAddress, Listing, Output, Saved, assignments, connected, grouped
 from nearkin.errors import InputError
 
 Item = Annotated[str | None, Argument(help="An id, or a title in any letter case, with or without its year.")]
@@ -50,7 +49,7 @@ def predict(
     out: Output,
 ) -> None:
     """Predict the rating of each pair, in the order given."""
-    from nearkin.readers import read_pairs
+    from nearkin.readers.datasets import read_pairs
 
     loaded = _open(model, out)
     rows = read_pairs(pairs, user_col, item_col, kind=loaded.kind, header=header, encoding=encoding, sheet=sheet)
@@ -80,11 +79,10 @@ def recommend(
         raise InputError("--cluster goes with --all")
     loaded = _open(model, out)
     if everyone:
-        from nearkin.cluster import Cluster
         from nearkin.parallel import LOCAL
 
-        with Cluster(cluster) if cluster else nullcontext(LOCAL) as workers:
-            return _emit(None, loaded.recommend_all(workers=workers, **vars(listing)), out)
+        with connected(cluster) as workers:
+            return _emit(None, loaded.recommend_all(workers=workers or LOCAL, **vars(listing)), out)
     liked, ratings = [*(liked or ()), *(more or ())], assignments(rated, "--rated")
     hits = loaded.recommend(
         user, liked=liked or None, rated=ratings, profile=assignments(profile, "--profile"), **vars(listing)

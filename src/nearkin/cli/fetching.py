@@ -1,14 +1,13 @@
 """The commands that get public data."""
 
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from nearkin.cli.options import ClusterAddress, Threads
+from nearkin.cli.options import ClusterAddress, Threads, connected
 from nearkin.progress import log
 from nearkin.wording import counted
 
@@ -34,9 +33,8 @@ def wiki(
 ) -> None:
     """Extract the articles that use an infobox, with their links."""
     from nearkin import parallel
-    from nearkin.cluster import Cluster
     from nearkin.readers.wiki import extract
 
-    with parallel.threads(threads), Cluster(cluster) if cluster else nullcontext() as workers:
+    with parallel.threads(threads), connected(cluster) as workers:
         summary = extract(dumps, output, infobox=infobox, workers=workers)
     log.info("wrote %s from %s to %s", counted(summary.records, "record"), counted(summary.pages, "page"), output)

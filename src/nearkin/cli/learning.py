@@ -1,14 +1,24 @@
 """The commands that read data."""
 
 import shlex
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 import nearkin as nk
-from nearkin.cli.options import ClusterAddress, Data, Output, Reading, Saved, Target, Training, assignments, grouped
+from nearkin.cli.options import (
+    ClusterAddress,
+    Data,
+    Output,
+    Reading,
+    Saved,
+    Target,
+    Training,
+    assignments,
+    connected,
+    grouped,
+)
 from nearkin.errors import InputError
 from nearkin.progress import log, printable
 
@@ -76,17 +86,17 @@ def train(
     reading: Reading,
 ) -> None:
     """Train a model and save it. If it is killed, the same command resumes."""
-    from nearkin import cluster as dask
+    from nearkin.cluster import read as read_on
     from nearkin.model.folder import check_target
-    from nearkin.readers import parts
+    from nearkin.readers.folders import parts
     from nearkin.training import memory
 
     check_target(output)
     if cluster and model not in ("auto", "factors"):
         raise InputError(f"{model} does not train on a cluster; use auto or factors, or leave out --cluster")
-    with ExitStack() as stack:
-        if cluster:
-            dataset: Source = dask.read(stack.enter_context(dask.Cluster(cluster)), data, **reading.keywords())
+    with connected(cluster) as workers:
+        if workers:
+            dataset: Source = read_on(workers, data, **reading.keywords())
         else:
             memory.check_files(parts(data))
             dataset = nk.read(data, **reading.keywords())
@@ -141,7 +151,7 @@ def update(
 ) -> None:
     """Fold new rows, users and items into a model. Or forget users; nothing is trained again."""
     from nearkin.model.folder import check_target
-    from nearkin.readers import read_catalogue
+    from nearkin.readers.datasets import read_catalogue
 
     if not (data or reading.items or reading.users or forget):
         raise InputError("there is nothing to update with; give DATA, --items, --users or --forget")

@@ -2,14 +2,18 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from nearkin.errors import InputError
+
+if TYPE_CHECKING:
+    from nearkin.cluster import Cluster
 
 Data = Annotated[Path, Argument(help="A file, a folder or a zip: ratings, events or links.")]
 Saved = Annotated[Path, Argument(help="A model's folder.")]
@@ -20,6 +24,15 @@ ClusterAddress = Annotated[str | None, Option("--cluster", metavar="ADDRESS", he
 
 def _column(what: str) -> Any:
     return Option(metavar="COL", help=f"The {what} column: a name, or a position from 1.")
+
+
+def connected(address: str | None) -> "AbstractContextManager[Cluster | None]":
+    """The cluster that `--cluster` names, if any."""
+    if not address:
+        return nullcontext()
+    from nearkin.cluster import Cluster
+
+    return Cluster(address)
 
 
 def assignments(texts: list[str] | None, option: str) -> dict[str, str]:

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from nearkin import readers
 from nearkin.arrays import Ints, offsets
 from nearkin.cluster.workers import Cluster
 from nearkin.data import Catalogue, Dataset, Kind, Log, Pairs
@@ -19,7 +18,7 @@ from nearkin.data.shards import Graph
 from nearkin.data.vocabulary import Numbering
 from nearkin.errors import InputError
 from nearkin.files import StrPath
-from nearkin.readers.folders import catalogues
+from nearkin.readers import datasets, folders
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +56,8 @@ class Spread:
 
 def read(cluster: Cluster, source: StrPath, **options: Any) -> Spread:
     """As `nearkin.read`, for a folder of parts that every worker can see. Pass the result to `train`."""
-    files = [file.resolve() for file in readers.parts(source)]
-    given = catalogues(source) | {name: Path(options[name]) for name in ("items", "users") if options.get(name)}
+    files = [file.resolve() for file in folders.parts(source)]
+    given = folders.catalogues(source) | {name: Path(options[name]) for name in ("items", "users") if options.get(name)}
     described = {name: file.resolve() for name, file in given.items()}
     plain = {name: value for name, value in options.items() if name not in ("items", "users", "types")}
     runs = np.array_split(np.array(files), min(len(files), sum(cluster.threads().values())))
@@ -80,7 +79,7 @@ def read(cluster: Cluster, source: StrPath, **options: Any) -> Spread:
 
 
 def _read(source: Path | list[Path], options: dict[str, Any]) -> Dataset:
-    return readers.read(source, **options)
+    return datasets.read(source, **options)
 
 
 def _outline(part: Dataset) -> tuple[Dataset, Sequence[Ints], float]:

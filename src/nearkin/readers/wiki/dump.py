@@ -12,7 +12,7 @@ from nearkin.errors import InputError
 from nearkin.progress import bar, log
 from nearkin.readers.wiki import bzip2
 
-PIECE_BYTES = 8 << 20
+PIECE_BYTES = 4 << 20
 READ_ERRORS = (OSError, EOFError, zlib.error)
 _CHUNK_BYTES = 1 << 16
 _PAGE = b"<page>"
