@@ -88,7 +88,7 @@ def test_the_rarest_tag_gives_the_colour():
 
 def test_numbers_and_dates_are_coloured_by_range():
     found = colouring(pl.Series([*map(float, range(1990, 2002)), None, float("nan")]))
-    assert found.labels[-1] == "1999 to 2001" and found.groups[-3:].tolist() == [5, -1, -1]
+    assert found.labels[-1] == "2000 to 2001" and found.groups[-3:].tolist() == [5, -1, -1]
     assert colouring(pl.Series([datetime(2020, 1, 2), None])).labels == ["2020-01-02"]
     assert colouring(pl.Series([None], dtype=pl.Float64)).groups.tolist() == [-1]
 
@@ -213,3 +213,8 @@ def test_a_small_map_is_laid_out_on_one_thread(monkeypatch):
     monkeypatch.setattr("nearkin.maps.layout.thread_count", lambda: 8)
     maps.page(awkward.model())
     assert asked == [1]
+
+
+def test_a_value_that_most_points_have_leaves_five_ranges_for_the_rest():
+    labels = colouring(pl.Series("plays", [1] * 900 + list(range(2, 102)))).labels
+    assert labels == ["1", "2 to 21", "22 to 41", "42 to 61", "62 to 81", "82 to 101"]

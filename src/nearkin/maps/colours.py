@@ -68,7 +68,11 @@ def _ranges(column: pl.Series) -> Colouring:
     known = np.isfinite(numbers)
     starts = np.unique(numbers[known])
     if len(starts) > len(ORDERED):
-        starts = np.unique(np.quantile(numbers[known], np.arange(len(ORDERED)) / len(ORDERED), method="lower"))
+        rest, firsts = np.sort(numbers[known]), []
+        for left in range(len(ORDERED), 0, -1):  # Each shares out what is left, as one value may be most of all.
+            firsts += rest[:1].tolist()
+            rest = rest[rest > rest[max(len(rest) // left - 1, 0)]] if len(rest) else rest
+        starts = np.array(firsts)
     groups = np.where(known, np.searchsorted(starts, numbers, "right") - 1, -1)
     members = (column.filter(groups == group) for group in range(len(starts)))
     labels = [" to ".join(dict.fromkeys([spelled(some.min()), spelled(some.max())])) for some in members]
