@@ -24,7 +24,7 @@ def saved(model, tmp_path):
 
 
 def test_any_file_cut_off_or_missing_is_a_plain_error(saved):
-    files = [file for file in saved.rglob("[!.]*") if file.is_file()]
+    files = [file for file in saved.rglob("*") if file.is_file() and file.name != ".lock"]
     assert {file.suffix for file in files} == {".json", ".npy", ".parquet"}
     for file in files:
         whole = file.read_bytes()
@@ -72,7 +72,7 @@ def test_a_save_replaces_the_model_and_nothing_else(saved):
     old = nk.load(saved)
     (saved / "notes.txt").write_text("mine")
     nk.Popular().fit(events()).save(saved)
-    assert nk.load(saved).report.trainer == "popular" and len(list(saved.glob("[!.]*"))) == 3
+    assert nk.load(saved).report.trainer == "popular" and len({*saved.iterdir()} - {saved / ".lock"}) == 3
     assert old.recommend("a0")[0].id.startswith("A")
 
 
@@ -90,7 +90,7 @@ def test_a_failed_save_leaves_the_old_model_whole(model, saved, trouble, told):
     assert result.returncode and told in result.stderr
     assert nk.load(saved).recommend("a0") == model.recommend("a0")
     model.save(saved)
-    assert len(list(saved.glob("[!.]*"))) == 2
+    assert len({*saved.iterdir()} - {saved / ".lock"}) == 2
 
 
 def test_saves_that_overlap_leave_one_whole_model(model, saved):

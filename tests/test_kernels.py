@@ -52,7 +52,7 @@ def test_the_passes_over_ratings(seed):
     assert own == pytest.approx(np.bincount(pairs.rows, errors, 6), abs=1e-4)
 
 
-@given(seeds, st.integers(1, 5000), st.sampled_from([0, 1, 2, 10, 30, 300]))
+@given(seeds, st.integers(1, 5000), st.integers(0, 30) | st.just(300))
 def test_top_k_is_a_full_sort_cut_short(seed, count, k):
     rng = np.random.default_rng(seed)
     vectors, queries = (rng.integers(-3, 4, (size, 5)).astype(np.float32) for size in (count, 4))

@@ -186,7 +186,7 @@ def test_a_model_without_vectors_lists_but_has_no_map():
 @pytest.mark.parametrize("mode", list(schemathesis.GenerationMode))
 def test_it_keeps_to_its_description(client, mode):
     schema = schemathesis.openapi.from_asgi("/openapi.json", client.app)
-    schema.config.checks.negative_data_rejection.expected_statuses = ["4xx"]  # A huge body gets 413.
+    schema.config.checks.negative_data_rejection.expected_statuses += ["413"]  # For a huge body.
     cases = [operation.ok().as_strategy(mode) for operation in schema.get_all_operations()]
     assert len(cases) == 15
 
