@@ -49,7 +49,7 @@ def run(folder: Path) -> Iterator[tuple[str, pl.DataFrame]]:
     model = nk.train(ratings)
     model.save(folder / "model")
     yield f"Books like {BOOK}, from the ratings", _rows(model.similar(BOOK, 5))
-    yield (f"For someone who likes {' and '.join(LIKED)}", _rows(model.recommend(liked=LIKED, k=5, explain=True)))
+    yield f"For someone who likes {' and '.join(LIKED)}", _rows(model.recommend(liked=LIKED, k=5, explain=True))
 
     linked = nk.train(nk.read(folder / "links.csv", items=folder / "books.csv"))
     linked.save(folder / "links-model")

@@ -98,7 +98,8 @@ class Dataset:
     @cached_property
     def graph(self) -> Graph:
         """The pairs from both sides, cut up for the trainers."""
-        return Graph(Shards.of(self.pairs, self.counts[0]), self._sharded(1))
+        users = Shards.of(self.pairs, self.counts[0])  # Views of `pairs`, cut by the counts as `sharded` cuts.
+        return Graph(users, self._sharded(1))
 
     @cached_property
     def counts(self) -> tuple[Ints, Ints]:

@@ -25,7 +25,10 @@ def cut(counts: Ints) -> list[slice]:
 
 @dataclass(frozen=True, eq=False)
 class Shards:
-    """`parts` are the `Pairs` of each of `runs`, or a cluster's handles on them. `degrees` counts each row's."""
+    """`parts` are the `Pairs` of each of `runs`, or what `changed` made of them, or a cluster's handles on those.
+
+    `degrees` counts each row's pairs.
+    """
 
     parts: Sequence[Any]
     runs: Sequence[slice]

@@ -11,13 +11,10 @@ def lines(data: Source) -> list[str]:
     """How it was read, and its size."""
     pairs = int(data.graph.users.degrees.sum())
     rule = {"ratings": "the latest rating stands", "events": "their counts are added up", "links": "each counts once"}
-    repeats = len(data) - pairs
-    merged = [f"merged {counted(repeats, 'row')} that repeat{'s' * (repeats == 1)} a pair: {rule[data.kind]}"]
-    return [
-        *data.notes,
-        *(merged if repeats else ()),
-        f"{data.kind}: {counted(pairs, 'pair')} of {data.users.size} and {data.items.size}",
-    ]
+    told = list(data.notes)
+    if repeats := len(data) - pairs:
+        told.append(f"merged {counted(repeats, 'row')} that repeat{'s' * (repeats == 1)} a pair: {rule[data.kind]}")
+    return [*told, f"{data.kind}: {counted(pairs, 'pair')} of {data.users.size} and {data.items.size}"]
 
 
 def top(data: Dataset, k: int) -> dict[str, pl.DataFrame]:

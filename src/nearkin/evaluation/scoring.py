@@ -85,7 +85,7 @@ class _Judge:
             found = self._lists(asking, among)
         for name, values in metrics.of_lists(found, sought.take(asking), self.k).items():
             yield f"{name}@{self.k}", metrics.mean(values)
-        yield (f"coverage@{self.k}", Estimate(len(np.unique(found[found >= 0])) / among.sum(), None, None, len(asking)))
+        yield f"coverage@{self.k}", Estimate(len(np.unique(found[found >= 0])) / among.sum(), None, None, len(asking))
 
 
 def some(rows: Ints, most: int) -> Ints:

@@ -80,7 +80,7 @@ def softmax_steps(
     sharpness = ONE / temperature
     for block in range(len(rivals)):
         first = block * BLOCK
-        mine, theirs, wrong = (query_rows[first : first + BLOCK], key_rows[first : first + BLOCK], rivals[block])
+        mine, theirs, wrong = query_rows[first : first + BLOCK], key_rows[first : first + BLOCK], rivals[block]
         size = len(mine)
         _gather(queries, mine, batch)
         _gather(keys, theirs, right)

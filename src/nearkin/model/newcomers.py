@@ -78,7 +78,7 @@ def _rating(model: "Model", name: Any, value: Any) -> float:
 
 def _history(given: dict[Any, float], width: int, known: Pairs | None) -> Pairs:
     """One row of pairs: the known ones, then the given ones, which are new and take their place."""
-    cols, value = (np.fromiter(given, np.int32, len(given)), np.fromiter(given.values(), np.float32, len(given)))
+    cols, value = np.fromiter(given, np.int32, len(given)), np.fromiter(given.values(), np.float32, len(given))
     age = None
     if known is not None:
         known = known.where(~np.isin(known.cols, cols))

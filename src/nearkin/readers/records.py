@@ -47,7 +47,7 @@ def read_records(files: Sequence[File]) -> Dataset:
                         if _NAMESPACE.match(title) or not title.strip():
                             outside += 1
                         else:
-                            boxes[as_id(title)], links[as_id(title)] = (box, pl.Series(targets, dtype=pl.String))
+                            boxes[as_id(title)], links[as_id(title)] = box, pl.Series(targets, dtype=pl.String)
                     case _:
                         raise InputError(f"{file}, line {at}: not [title, infobox, links]; mend or remove it")
             line += block.count(b"\n")

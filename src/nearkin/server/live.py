@@ -22,6 +22,7 @@ class Edition:
 
     def __init__(self, model: Model) -> None:
         self.model, self.loaded = model, time.time()
+        # Asking through `index` builds it, where a first look-up would only scan.
         model.recommend(next(iter(model.users.vocabulary.index), None))
         model.similar(next(iter(model.items.vocabulary.index)))
 

@@ -84,7 +84,7 @@ class Trainer:
             else:
                 own = directions(ranking.items, ranking.items.vectors)
             neighbours = Neighbours.fit(own, support, inputs.features[1])
-        popularity, report = (inputs.weighting.popularity(data.pairs), Report(self.name, asdict(self), list(curve)))
+        popularity, report = inputs.weighting.popularity(data.pairs), Report(self.name, asdict(self), list(curve))
         sides = data.users, data.items, data.pairs, inputs.encoders[0], inputs.encoders[1]
         return Model(data.kind, *sides, inputs.weighting, support, popularity, ranking, rating, neighbours, report)
 

@@ -83,7 +83,7 @@ def _visit(
     shared: Floats,
     rate: np.float32,
 ) -> tuple[Floats, Floats, Floats]:
-    queries, keys, shared = (np.require(queries, requirements="W"), np.require(keys, requirements="W"), shared.copy())
+    queries, keys, shared = np.require(queries, requirements="W"), np.require(keys, requirements="W"), shared.copy()
     if len(row[group]):
         objective(Cell(row[group], queries, keys, np.random.default_rng(seed)), shared, rate)
     return queries, keys, shared
@@ -108,7 +108,7 @@ def fit(
             jobs = [(grid[at], queries[at], keys[it], it, (seed, epoch, turn, at)) for at, it in enumerate(groups)]
             now = np.float32(rate * (1 - (epoch + turn / size) / epochs))
             queries[:], turned, results = zip(*shards.workers.map(_visit, jobs, objective, shared[0], now), strict=True)
-            keys[:], shared[0] = ((turned[(group - turn) % size] for group in range(size)), np.mean(results, axis=0))
+            keys[:], shared[0] = (turned[(group - turn) % size] for group in range(size)), np.mean(results, axis=0)
     joined = np.empty((width, dim), np.float32)
     for group, part in enumerate(keys):
         joined[group::size] = part[:, :dim]
